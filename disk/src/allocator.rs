@@ -1,0 +1,106 @@
+//! Which parts of a device are free. Nothing of this is stored: the catalogue implies it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// Consecutive bytes of a device.
+pub(crate) type Run = Range<u64>;
+
+pub(crate) struct Allocator {
+    /// Start to end. No two touch.
+    free: BTreeMap<u64, u64>,
+}
+
+impl Allocator {
+    pub(crate) fn new(space: Run) -> Self {
+        let mut allocator = Self {
+            free: BTreeMap::new(),
+        };
+        allocator.free(space);
+        allocator
+    }
+
+    pub(crate) fn free_bytes(&self) -> u64 {
+        self.free.iter().map(|(start, end)| end - start).sum()
+    }
+
+    /// Takes the first gap that fits, or else several, so only the total can be too small.
+    pub(crate) fn allocate(&mut self, bytes: u64) -> Option<Vec<Run>> {
+        let gaps = || self.free.iter().map(|(&start, &end)| start..end);
+        let whole = gaps().find(|gap| gap.end - gap.start >= bytes);
+        let (mut runs, mut missing) = (Vec::new(), bytes);
+        for gap in whole.into_iter().chain(gaps()) {
+            if missing == 0 {
+                break;
+            }
+            let taken = missing.min(gap.end - gap.start);
+            runs.push(gap.start..gap.start + taken);
+            missing -= taken;
+        }
+        (missing == 0 && runs.iter().all(|run| self.claim(run))).then_some(runs)
+    }
+
+    /// Takes exactly this run, if all of it is free.
+    pub(crate) fn claim(&mut self, run: &Run) -> bool {
+        let gap = self.free.range(..=run.start).next_back();
+        let Some((&start, &end)) = gap.filter(|&(_, &end)| run.end <= end) else {
+            return false;
+        };
+        self.free.remove(&start);
+        let rest = [(start, run.start), (run.end, end)];
+        self.free
+            .extend(rest.into_iter().filter(|(start, end)| start < end));
+        true
+    }
+
+    pub(crate) fn free(&mut self, run: Run) {
+        if run.is_empty() {
+            return;
+        }
+        let end = self.free.remove(&run.end).unwrap_or(run.end);
+        let start = match self.free.range(..run.start).next_back() {
+            Some((&start, &end)) if end == run.start => start,
+            _ => run.start,
+        };
+        self.free.insert(start, end);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn space_is_never_shared_or_lost() {
+        let mut rng = StdRng::seed_from_u64(1);
+        let (mut allocator, mut used) = (Allocator::new(0..200), [false; 200]);
+        let (mut held, mut scattered) = (Vec::new(), 0);
+        for _ in 0..5_000 {
+            let bytes = rng.random_range(0..40);
+            let free = used.iter().filter(|&&used| !used).count() as u64;
+            assert_eq!(allocator.free_bytes(), free);
+            if let Some(runs) = allocator.allocate(bytes) {
+                assert_eq!(
+                    runs.iter().map(|run| run.end - run.start).sum::<u64>(),
+                    bytes
+                );
+                for byte in runs.iter().cloned().flatten() {
+                    assert!(!std::mem::replace(&mut used[byte as usize], true));
+                }
+                scattered += usize::from(runs.len() > 1);
+                held.extend(runs);
+            } else {
+                assert!(bytes > free);
+                let run = held.swap_remove(rng.random_range(0..held.len()));
+                used[run.start as usize..run.end as usize].fill(false);
+                allocator.free(run);
+            }
+        }
+        assert!(scattered > 0);
+        held.into_iter().for_each(|run| allocator.free(run));
+        assert_eq!(allocator.free, BTreeMap::from([(0, 200)]));
+    }
+}

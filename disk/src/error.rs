@@ -1,0 +1,69 @@
+use std::io;
+use std::path::PathBuf;
+
+/// Why a device or volume could not be used. No message holds a key or stored data.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages are the documentation")]
+pub enum DiskError {
+    #[error(
+        "cannot open {path:?}: {cause}; check that its folder exists and that this user may read \
+         and write it"
+    )]
+    Open { path: PathBuf, cause: io::Error },
+    #[error("{path:?} is neither a regular file nor a block device; name one of those")]
+    NotStorage { path: PathBuf },
+    #[error(
+        "{path:?} is in use by another process, or mounted; stop what uses it, or name another \
+         volume"
+    )]
+    InUse { path: PathBuf },
+    #[error("the device has {0}-byte sectors; use one with sectors of 512 to 4096 bytes")]
+    SectorSize(usize),
+    #[error("this is not a sottovec volume; name the right file or device")]
+    NotAVolume,
+    #[error("the key does not open this volume; use the key file that it was created with")]
+    WrongKey,
+    #[error("the volume has format {found}, but this build reads up to {newest}; upgrade sottovec")]
+    FormatTooNew { found: u32, newest: u32 },
+    #[error("{0} is damaged or was tampered with; restore the volume from a copy")]
+    Damaged(&'static str),
+    #[error(
+        "the volume needs {needed} bytes, but is limited to {capacity}; raise its size limit or \
+         use a larger device"
+    )]
+    TooSmall { needed: u64, capacity: u64 },
+    #[error(
+        "the volume is full: {needed} more bytes are needed and {free} are free; raise its size \
+         limit or use a larger device"
+    )]
+    Full { needed: u64, free: u64 },
+    #[error(
+        "the file system that holds the volume is full: {needed} more bytes are needed; free some \
+         space, or move the volume"
+    )]
+    FileSystemFull { needed: u64 },
+    #[error("an earlier commit failed, so the volume takes no more; check the disk and reopen it")]
+    ReadOnly,
+    #[error("cannot allocate {0} bytes of I/O buffers; free some memory")]
+    OutOfMemory(usize),
+    #[error("cannot {action} the volume: {cause}; check the disk and the kernel's log")]
+    Io {
+        action: &'static str,
+        cause: io::Error,
+    },
+}
+
+impl DiskError {
+    /// Whether more disk or memory would have let the operation succeed.
+    pub fn is_out_of_room(&self) -> bool {
+        matches!(
+            self,
+            Self::Full { .. } | Self::FileSystemFull { .. } | Self::OutOfMemory(_)
+        )
+    }
+
+    pub(crate) fn io(action: &'static str) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action, cause }
+    }
+}

@@ -1,0 +1,35 @@
+//! Storage on a disk that belongs to the adversary.
+//!
+//! The host sees the time, offset and length of every I/O, and may change, replay or drop any
+//! byte. A [`Volume`] divides a [`Device`] into two kinds of space:
+//!
+//! - [`Streams`] are durable, sealed and sequential. They hold the truth.
+//! - [`Scratch`] extents are fast and forgotten at a restart. Their user seals what it writes.
+//!
+//! `docs/format.md` gives the byte layout and what is assumed of the disk.
+
+mod allocator;
+mod arena;
+mod cipher;
+mod device;
+mod error;
+mod extent;
+mod key;
+mod queue;
+mod store;
+mod stream;
+mod volume;
+
+pub use cipher::{Cipher, Forged, Nonce, TAG_BYTES};
+pub use device::recorder::{IoEvent, IoKind, Recorder};
+pub use device::sim::{Fault, SimDisk};
+pub use device::{Device, DeviceOptions, IoPath};
+pub use error::DiskError;
+pub use extent::Extent;
+pub use key::VolumeKey;
+pub use queue::IoQueue;
+pub use store::{MAX_LABEL_BYTES, Scratch, StreamId, StreamReader, StreamWriter, Streams};
+pub use volume::{Contents, Volume};
+
+/// The unit of allocation, and a multiple of every supported sector size.
+pub const PAGE_BYTES: usize = 4096;

@@ -1,0 +1,86 @@
+//! The fields that root records and the catalogue share. Integers are little-endian.
+
+use crate::allocator::Run;
+use crate::extent::Space;
+use crate::key::Salt;
+use crate::stream::{Stream, sealed_bytes};
+use crate::{DiskError, PAGE_BYTES};
+
+/// Takes fields from the front of a record; `None` if it is too short.
+pub(super) struct Fields<'a>(pub(super) &'a [u8]);
+
+impl Fields<'_> {
+    pub(super) fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
+        let (field, rest) = self.0.split_first_chunk()?;
+        self.0 = rest;
+        Some(*field)
+    }
+
+    pub(super) fn u32(&mut self) -> Option<u32> {
+        self.array().map(u32::from_le_bytes)
+    }
+
+    pub(super) fn u64(&mut self) -> Option<u64> {
+        self.array().map(u64::from_le_bytes)
+    }
+}
+
+/// A stream as the disk describes it, before its space is claimed.
+#[derive(Clone)]
+pub(super) struct Locator {
+    salt: Salt,
+    text_bytes: u64,
+    runs: Vec<Run>,
+}
+
+impl Locator {
+    pub(super) fn of(stream: &Stream) -> Self {
+        Self {
+            salt: stream.salt,
+            text_bytes: stream.text_bytes,
+            runs: stream.extent.runs().to_vec(),
+        }
+    }
+
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        out.extend(self.salt.0);
+        out.extend(self.text_bytes.to_le_bytes());
+        out.extend((self.runs.len() as u32).to_le_bytes());
+        for run in &self.runs {
+            out.extend(run.start.to_le_bytes());
+            out.extend(run.end.to_le_bytes());
+        }
+    }
+
+    pub(super) fn decode(fields: &mut Fields<'_>) -> Option<Self> {
+        let (salt, text_bytes) = (Salt(fields.array()?), fields.u64()?);
+        let (mut runs, mut room) = (Vec::new(), 0_u64);
+        for _ in 0..fields.u32()? {
+            let run = fields.u64()?..fields.u64()?;
+            if run.is_empty() || !(run.start | run.end).is_multiple_of(PAGE_BYTES as u64) {
+                return None;
+            }
+            room = room.checked_add(run.end - run.start)?;
+            runs.push(run);
+        }
+        (text_bytes <= room.min(u64::MAX / 2) && sealed_bytes(text_bytes) == room).then_some(Self {
+            salt,
+            text_bytes,
+            runs,
+        })
+    }
+
+    pub(super) fn claim(self, space: &Space) -> Result<Stream, DiskError> {
+        let needed = self.runs.iter().map(|run| run.end).max().unwrap_or(0);
+        let capacity = space.device.medium.capacity();
+        if needed > capacity {
+            return Err(DiskError::TooSmall { needed, capacity });
+        }
+        let extent = space.claim(self.runs);
+        Ok(Stream {
+            salt: self.salt,
+            text_bytes: self.text_bytes,
+            extent: extent.ok_or(DiskError::Damaged("the volume's catalogue"))?,
+        })
+    }
+}
