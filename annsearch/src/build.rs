@@ -1,0 +1,146 @@
+//! From vectors to everything that an index stores.
+
+use std::ops::ControlFlow;
+
+use rand::prelude::*;
+use rayon::prelude::*;
+
+use crate::format::{HINT_HEADER_BYTES, HintRecord, TraversalBlock};
+use crate::graph::Graph;
+use crate::kernels::TILE_POINTS;
+use crate::model::Model;
+use crate::progress::{BuildStage, Progress};
+use crate::{Layout, NodeId};
+
+/// A finished build, ready to be written out.
+pub struct Built {
+    model: Model,
+    hint_records: Vec<u8>,
+    pruning_hints: Vec<u8>,
+    graph: Graph,
+}
+
+/// Trains, encodes and links `vectors`, on the current rayon pool.
+///
+/// `vectors` holds prepared, finite rows, and row `i` becomes node `i`. `seed` decides the hints,
+/// and on a pool of one thread the graph too. `progress` is called often, by one thread at a time,
+/// with the fraction of a stage that is done. If it breaks, the build stops and returns `None`.
+///
+/// # Panics
+///
+/// If `vectors` is not a whole number of rows, or has more than the capacity.
+pub fn build(
+    layout: &Layout,
+    vectors: &[f32],
+    seed: u64,
+    progress: &(dyn Fn(BuildStage, f32) -> ControlFlow<()> + Sync),
+) -> Option<Built> {
+    let dimension = layout.dimension();
+    let rows = vectors.len() / dimension;
+    assert!(
+        vectors.len() == rows * dimension,
+        "the last vector is cut off"
+    );
+    assert!(
+        rows <= layout.capacity() as usize,
+        "there are more vectors than slots"
+    );
+
+    let mut shuffled: Vec<u32> = (0..rows as u32).collect();
+    shuffled.shuffle(&mut StdRng::seed_from_u64(seed));
+    let sample = shuffled.iter().take(Model::training_rows(layout));
+    let sample = sample.flat_map(|&row| &vectors[row as usize * dimension..][..dimension]);
+    let mut model = Model::train(layout, sample.copied().collect(), progress)?;
+
+    let encoding = Progress::new(progress, BuildStage::Encoding, rows);
+    let (record_bytes, pruning_bytes) = (layout.hint_record_bytes(), pruning_hint_stride(layout));
+    let mut hint_records = vec![0; rows * record_bytes];
+    let mut pruning_hints = vec![0; rows * pruning_bytes];
+    (vectors.par_chunks(TILE_POINTS * dimension))
+        .zip(hint_records.par_chunks_mut(TILE_POINTS * record_bytes))
+        .zip(pruning_hints.par_chunks_mut(TILE_POINTS * pruning_bytes))
+        .try_for_each(|((vectors, records), pruning_hints)| {
+            model.encode(vectors, records, pruning_hints);
+            encoding.advance(vectors.len() / dimension)
+        })?;
+    encoding.finish()?;
+
+    let lists: Vec<u16> = hint_records
+        .chunks_exact(record_bytes)
+        .map(HintRecord::list_of)
+        .collect();
+    let graph = Graph::build(layout, vectors, &shuffled, &lists, progress)?;
+    model.medoid = graph.medoid();
+    Some(Built {
+        model,
+        hint_records,
+        pruning_hints,
+        graph,
+    })
+}
+
+impl Built {
+    /// The model, of [`Layout::model_bytes`] bytes.
+    pub fn model(&self) -> Vec<u8> {
+        self.model.to_bytes()
+    }
+
+    /// Writes a node's hint record, or zeros for a slot past the last row.
+    ///
+    /// # Panics
+    ///
+    /// If `out` does not have [`Layout::hint_record_bytes`] bytes.
+    pub fn write_hint_record(&self, node: NodeId, out: &mut [u8]) {
+        let record_bytes = self.model.layout.hint_record_bytes();
+        assert_eq!(
+            out.len(),
+            record_bytes,
+            "the buffer is not the size of a hint record"
+        );
+        match self
+            .hint_records
+            .chunks_exact(record_bytes)
+            .nth(node.0 as usize)
+        {
+            Some(record) => out.copy_from_slice(record),
+            None => out.fill(0),
+        }
+    }
+
+    /// Writes a node's traversal block, or zeros for a slot past the last row.
+    ///
+    /// # Panics
+    ///
+    /// If `out` does not have [`Layout::traversal_block_bytes`] bytes.
+    pub fn write_traversal_block(&self, node: NodeId, out: &mut [u8]) {
+        let layout = &self.model.layout;
+        assert_eq!(
+            out.len(),
+            layout.traversal_block_bytes(),
+            "the buffer is not the size of a block"
+        );
+        match self
+            .pruning_hints
+            .chunks_exact(pruning_hint_stride(layout))
+            .nth(node.0 as usize)
+        {
+            Some(hint) => TraversalBlock::write(layout, self.graph.neighbours(node.0), hint, out),
+            None => out.fill(0),
+        }
+    }
+}
+
+/// The peak comes either in training, or at the end of linking.
+pub(crate) fn memory_bytes(layout: &Layout) -> u64 {
+    let points = u64::from(layout.capacity());
+    let sample_rows = points.min(Model::training_rows(layout) as u64);
+    // The sample, its tiles, and the sums of the clusters in `f64`.
+    let training = (3 * sample_rows + 2 * layout.lists() as u64) * 4 * layout.dimension() as u64;
+    let hints = layout.hint_record_bytes() + pruning_hint_stride(layout) + size_of::<u16>();
+    let linking = points * (hints + Graph::build_bytes_per_point(layout)) as u64;
+    2 * layout.model_bytes() as u64 + points * size_of::<u32>() as u64 + training.max(linking)
+}
+
+fn pruning_hint_stride(layout: &Layout) -> usize {
+    HINT_HEADER_BYTES + layout.pruning_hint_bytes()
+}

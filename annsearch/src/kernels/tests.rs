@@ -1,0 +1,1 @@
+//! Every SIMD kernel that this CPU runs, against the scalar one.

@@ -1,0 +1,244 @@
+//! The public facts about an index, from which every size follows.
+
+use crate::pq::CODEWORDS;
+use crate::{Metric, Schedule, build, format};
+
+/// The most components that a vector may have.
+pub const MAX_DIMENSION: usize = 4096;
+/// The scan adds up one byte for each byte of a hint, in 16 bits.
+pub(crate) const MAX_HINT_BYTES: usize = 256;
+/// The most neighbours that a build gives to a node.
+pub(crate) const DEGREE: usize = 32;
+
+const FORMAT_VERSION: u8 = 1;
+
+/// Where a traversal starts.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum Start {
+    /// At the best points that a scan of the hints near the query finds.
+    Seeded,
+    /// At the most central point, as in Algorithm 1 of the Onyx paper. A baseline.
+    Medoid,
+}
+
+/// Why a [`Layout`] was refused.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum LayoutError {
+    /// The dimension is out of range.
+    #[error("a vector cannot have {0} components; choose a dimension from 1 to {MAX_DIMENSION}")]
+    Dimension(usize),
+    /// The hint size is out of range.
+    #[error("a hint cannot have {0} bytes; choose from 1 to {MAX_HINT_BYTES}, or the default")]
+    HintBytes(usize),
+    /// The capacity is zero.
+    #[error("an index cannot have room for no points; choose a capacity of at least 1")]
+    ZeroCapacity,
+    /// A later release wrote the layout.
+    #[error(
+        "the index has format {0}, but this build reads up to {FORMAT_VERSION}; upgrade sottovec"
+    )]
+    FormatTooNew(u8),
+    /// No release writes such a layout.
+    #[error("the index's stored {0} is invalid; restore the collection or import it again")]
+    Corrupt(&'static str),
+}
+
+/// The shape of an index. It holds public facts only, so no size reveals anything about the data.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Layout {
+    metric: Metric,
+    start: Start,
+    dimension: u16,
+    capacity: u32,
+    degree: u8,
+    hint_bytes: u16,
+    pruning_hint_bytes: u16,
+    lists: u16,
+}
+
+impl Layout {
+    /// The length of [`Self::to_bytes`].
+    pub const ENCODED_BYTES: usize = 16;
+
+    /// Chooses the shape for up to `capacity` points.
+    ///
+    /// A hint has `hint_bytes` bytes, by default an eighth of the dimension but from 32 to 96, and
+    /// never more than one for each component.
+    pub fn new(
+        metric: Metric,
+        start: Start,
+        dimension: usize,
+        capacity: u32,
+        hint_bytes: Option<usize>,
+    ) -> Result<Self, LayoutError> {
+        if !(1..=MAX_DIMENSION).contains(&dimension) {
+            return Err(LayoutError::Dimension(dimension));
+        }
+        let hint_bytes = hint_bytes.unwrap_or((dimension / 8).clamp(32, 96));
+        if !(1..=MAX_HINT_BYTES).contains(&hint_bytes) {
+            return Err(LayoutError::HintBytes(hint_bytes));
+        }
+        if capacity == 0 {
+            return Err(LayoutError::ZeroCapacity);
+        }
+        Ok(Self {
+            metric,
+            start,
+            dimension: dimension as u16,
+            capacity,
+            degree: DEGREE as u8,
+            hint_bytes: hint_bytes.min(dimension) as u16,
+            pruning_hint_bytes: (dimension / 3).max(64).min(dimension) as u16,
+            lists: match start {
+                Start::Seeded => (2 * capacity.isqrt()).min(16_384) as u16,
+                Start::Medoid => 1,
+            },
+        })
+    }
+
+    /// Encodes the layout, derived choices included, as [`mod@format`] describes.
+    pub fn to_bytes(&self) -> [u8; Self::ENCODED_BYTES] {
+        let mut bytes = [0; Self::ENCODED_BYTES];
+        bytes[0] = FORMAT_VERSION;
+        bytes[1] = match self.metric {
+            Metric::Cosine => 0,
+            Metric::Dot => 1,
+            Metric::Euclid => 2,
+        };
+        bytes[2] = match self.start {
+            Start::Seeded => 0,
+            Start::Medoid => 1,
+        };
+        bytes[3] = self.degree;
+        bytes[4..8].copy_from_slice(&self.capacity.to_le_bytes());
+        bytes[8..10].copy_from_slice(&self.dimension.to_le_bytes());
+        bytes[10..12].copy_from_slice(&self.hint_bytes.to_le_bytes());
+        bytes[12..14].copy_from_slice(&self.pruning_hint_bytes.to_le_bytes());
+        bytes[14..16].copy_from_slice(&self.lists.to_le_bytes());
+        bytes
+    }
+
+    /// Decodes and checks what [`Self::to_bytes`] wrote, in this release or an earlier one.
+    pub fn from_bytes(bytes: &[u8; Self::ENCODED_BYTES]) -> Result<Self, LayoutError> {
+        match bytes[0] {
+            0 => return Err(LayoutError::Corrupt("format version")),
+            FORMAT_VERSION => {}
+            newer => return Err(LayoutError::FormatTooNew(newer)),
+        }
+        let u16_at = |at: usize| u16::from_le_bytes([bytes[at], bytes[at + 1]]);
+        let layout = Self {
+            metric: match bytes[1] {
+                0 => Metric::Cosine,
+                1 => Metric::Dot,
+                2 => Metric::Euclid,
+                _ => return Err(LayoutError::Corrupt("metric")),
+            },
+            start: match bytes[2] {
+                0 => Start::Seeded,
+                1 => Start::Medoid,
+                _ => return Err(LayoutError::Corrupt("start")),
+            },
+            degree: bytes[3],
+            capacity: u32::from_le_bytes([bytes[4], bytes[5], bytes[6], bytes[7]]),
+            dimension: u16_at(8),
+            hint_bytes: u16_at(10),
+            pruning_hint_bytes: u16_at(12),
+            lists: u16_at(14),
+        };
+        let dimension = layout.dimension();
+        for (field, value, max) in [
+            ("dimension", dimension, MAX_DIMENSION),
+            (
+                "hint size",
+                layout.hint_bytes(),
+                dimension.min(MAX_HINT_BYTES),
+            ),
+            ("pruning hint size", layout.pruning_hint_bytes(), dimension),
+            ("capacity", layout.capacity as usize, usize::MAX),
+            ("degree", layout.degree(), usize::MAX),
+            ("number of lists", layout.lists(), usize::MAX),
+        ] {
+            if !(1..=max).contains(&value) {
+                return Err(LayoutError::Corrupt(field));
+            }
+        }
+        Ok(layout)
+    }
+
+    /// How points are scored.
+    pub fn metric(&self) -> Metric {
+        self.metric
+    }
+
+    /// Where a traversal starts.
+    pub fn start(&self) -> Start {
+        self.start
+    }
+
+    /// The number of components in a vector.
+    pub fn dimension(&self) -> usize {
+        self.dimension.into()
+    }
+
+    /// The number of slots.
+    pub fn capacity(&self) -> u32 {
+        self.capacity
+    }
+
+    /// The size of a traversal hint's code.
+    pub fn hint_bytes(&self) -> usize {
+        self.hint_bytes.into()
+    }
+
+    /// The size of the model: centroids, codebooks and medoid.
+    pub fn model_bytes(&self) -> usize {
+        let rows = 1 + self.lists() + 2 * CODEWORDS;
+        format::MODEL_HEADER_BYTES + rows * self.dimension() * size_of::<f32>()
+    }
+
+    /// The size of what each point keeps in memory, as it is stored.
+    pub fn hint_record_bytes(&self) -> usize {
+        size_of::<u16>() + format::HINT_HEADER_BYTES + self.hint_bytes()
+    }
+
+    /// The size of a node's neighbours and pruning hint.
+    pub fn traversal_block_bytes(&self) -> usize {
+        self.neighbour_list_bytes() + format::HINT_HEADER_BYTES + self.pruning_hint_bytes()
+    }
+
+    /// An estimate of the most memory that [`build()`] takes, beyond its input.
+    pub fn build_memory_bytes(&self) -> u64 {
+        build::memory_bytes(self)
+    }
+
+    /// The accesses of every search for `limit` hits.
+    ///
+    /// `effort` is the number of traversal accesses, which is raised to `limit` and cut to the
+    /// capacity. The default aims at a recall of 0.97.
+    pub fn schedule(&self, limit: usize, effort: Option<usize>) -> Schedule {
+        Schedule::new(self, limit, effort)
+    }
+
+    pub(crate) fn degree(&self) -> usize {
+        self.degree.into()
+    }
+
+    pub(crate) fn pruning_hint_bytes(&self) -> usize {
+        self.pruning_hint_bytes.into()
+    }
+
+    pub(crate) fn lists(&self) -> usize {
+        self.lists.into()
+    }
+
+    /// Enough bytes for every node id, and for an all-ones value that is none of them.
+    pub(crate) fn node_id_bytes(&self) -> usize {
+        self.capacity.ilog2() as usize / 8 + 1
+    }
+
+    pub(crate) fn neighbour_list_bytes(&self) -> usize {
+        self.degree() * self.node_id_bytes()
+    }
+}

@@ -1,0 +1,202 @@
+//! What a build learns from the data, and how that turns a vector into hints.
+//!
+//! Three quantisers work in a chain, each on the error that the one before leaves: the centroid of
+//! the point's list, the traversal hint, and the pruning hint. So a pruning hint spends no bits on
+//! what memory already holds.
+
+use rayon::prelude::*;
+
+use crate::format::{CorruptIndex, HINT_HEADER_BYTES, Hint, HintRecord, MODEL_HEADER_BYTES};
+use crate::kernels::{Kernels, TILE_POINTS};
+use crate::kmeans::{self, Centroids};
+use crate::pq::{CODEWORDS, Codebook};
+use crate::progress::{BuildStage, Observer, Progress};
+use crate::space::Space;
+use crate::{Layout, Metric};
+
+const TRAINING_ROWS_PER_LIST: usize = 32;
+const CODEBOOK_TRAINING_ROWS: usize = 128 * CODEWORDS;
+
+pub(crate) struct Model {
+    pub(crate) layout: Layout,
+    pub(crate) medoid: u32,
+    pub(crate) space: Space,
+    pub(crate) centroids: Centroids,
+    pub(crate) traversal: Codebook,
+    pub(crate) pruning: Codebook,
+}
+
+impl Model {
+    /// The most rows that training has use for.
+    pub(crate) fn training_rows(layout: &Layout) -> usize {
+        (layout.lists() * TRAINING_ROWS_PER_LIST).max(CODEBOOK_TRAINING_ROWS)
+    }
+
+    /// Learns everything but the medoid from `sample`, whose rows must be in random order.
+    pub(crate) fn train(layout: &Layout, sample: Vec<f32>, observer: Observer<'_>) -> Option<Self> {
+        let dimension = layout.dimension();
+        let list_rows = sample.len() / dimension;
+        let codebook_rows = list_rows.min(CODEBOOK_TRAINING_ROWS);
+        let work = Centroids::training_work(list_rows, dimension, layout.lists())
+            + 2 * Centroids::training_work(codebook_rows, dimension, CODEWORDS);
+        let progress = Progress::new(observer, BuildStage::Training, work);
+        progress.advance(0)?;
+
+        let space = Space::fit(&sample, dimension);
+        let mut rows = project(&space, &sample);
+        drop(sample);
+        let centroids = Centroids::train(&rows, dimension, layout.lists(), &progress)?;
+
+        rows.truncate(codebook_rows * dimension);
+        rows.par_chunks_mut(TILE_POINTS * dimension)
+            .try_for_each(|rows| {
+                subtract_nearest(&centroids, rows, dimension);
+                progress.advance(0)
+            })?;
+        let traversal = Codebook::train(&rows, dimension, layout.hint_bytes(), &progress)?;
+
+        rows.par_chunks_mut(TILE_POINTS * dimension)
+            .try_for_each(|rows| {
+                traversal.encode(rows);
+                progress.advance(0)
+            })?;
+        let pruning = Codebook::train(&rows, dimension, layout.pruning_hint_bytes(), &progress)?;
+
+        progress.finish()?;
+        Some(Self {
+            layout: *layout,
+            medoid: 0,
+            space,
+            centroids,
+            traversal,
+            pruning,
+        })
+    }
+
+    /// Writes the hint records and pruning hints of up to [`TILE_POINTS`] vectors.
+    pub(crate) fn encode(&self, vectors: &[f32], records: &mut [u8], pruning_hints: &mut [u8]) {
+        let dimension = self.layout.dimension();
+        let mut errors = project(&self.space, vectors);
+        let lists = subtract_nearest(&self.centroids, &mut errors, dimension);
+        let traversal = self.traversal.encode(&mut errors);
+        let pruning = self.pruning.encode(&mut errors);
+
+        let records = records.chunks_exact_mut(self.layout.hint_record_bytes());
+        let pruning_hints =
+            pruning_hints.chunks_exact_mut(HINT_HEADER_BYTES + self.layout.pruning_hint_bytes());
+        let mut decoded = vec![0.0; dimension];
+        for (i, (record, pruning_hint)) in records.zip(pruning_hints).enumerate() {
+            let handicap = self.handicap(&vectors[i * dimension..][..dimension]);
+            let (gain, code) = traversal.get(i);
+            decoded.fill(0.0);
+            self.traversal.add_decoded(code, gain.value(), &mut decoded);
+            let offset = handicap + self.query_free_cost(lists[i] as usize, &decoded);
+            HintRecord {
+                list: lists[i] as u16,
+                hint: Hint { offset, gain, code },
+            }
+            .write(record);
+
+            let (gain, code) = pruning.get(i);
+            Hint {
+                offset: handicap,
+                gain,
+                code,
+            }
+            .write(pruning_hint);
+        }
+    }
+
+    /// The terms of ½‖q − c − t‖² that hold `t` but not `q`. With them stored, one lookup table
+    /// for `q·t` serves every list.
+    fn query_free_cost(&self, list: usize, decoded: &[f32]) -> f32 {
+        let dot = |other| Kernels::best().dot(decoded, other);
+        match self.layout.metric() {
+            Metric::Cosine | Metric::Euclid => dot(self.centroids.row(list)) + dot(decoded) / 2.0,
+            Metric::Dot => 0.0,
+        }
+    }
+
+    /// Cosine is ranked by distance, which would make a zero vector look like a cosine of 0.5.
+    fn handicap(&self, vector: &[f32]) -> f32 {
+        if self.layout.metric() == Metric::Cosine && vector.iter().all(|&x| x == 0.0) {
+            self.space.scale.min(Space::REACH.into()).powi(2) as f32 / 2.0
+        } else {
+            0.0
+        }
+    }
+
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.layout.model_bytes());
+        bytes.extend(self.medoid.to_le_bytes());
+        bytes.extend(self.space.scale.to_le_bytes());
+        let floats = (self.space.centre.iter().chain(self.centroids.values()))
+            .chain(self.traversal.values())
+            .chain(self.pruning.values());
+        bytes.extend(floats.flat_map(|float| float.to_le_bytes()));
+        bytes
+    }
+
+    pub(crate) fn from_bytes(layout: &Layout, bytes: &[u8]) -> Result<Self, CorruptIndex> {
+        let (header, body) = (bytes.split_first_chunk::<MODEL_HEADER_BYTES>())
+            .filter(|_| bytes.len() == layout.model_bytes())
+            .ok_or(CorruptIndex("the model has the wrong length"))?;
+        let [m0, m1, m2, m3, scale @ ..] = *header;
+        let (medoid, scale) = (
+            u32::from_le_bytes([m0, m1, m2, m3]),
+            f64::from_le_bytes(scale),
+        );
+        let floats: Vec<f32> = body
+            .as_chunks()
+            .0
+            .iter()
+            .copied()
+            .map(f32::from_le_bytes)
+            .collect();
+        let finite = scale.is_finite() && floats.iter().all(|float| float.is_finite());
+        if !finite || scale <= 0.0 || medoid >= layout.capacity() {
+            return Err(CorruptIndex(
+                "the model holds a number that is out of range",
+            ));
+        }
+
+        let dimension = layout.dimension();
+        let (centre, floats) = floats.split_at(dimension);
+        let (centroids, floats) = floats.split_at(layout.lists() * dimension);
+        let (traversal, pruning) = floats.split_at(CODEWORDS * dimension);
+        Ok(Self {
+            layout: *layout,
+            medoid,
+            space: Space {
+                centre: centre.to_vec(),
+                scale,
+            },
+            centroids: Centroids::new(centroids.to_vec(), dimension),
+            traversal: Codebook::from_values(traversal, layout.hint_bytes()),
+            pruning: Codebook::from_values(pruning, layout.pruning_hint_bytes()),
+        })
+    }
+}
+
+fn project(space: &Space, vectors: &[f32]) -> Vec<f32> {
+    let mut rows = Vec::with_capacity(vectors.len());
+    for vector in vectors.chunks_exact(space.centre.len()) {
+        rows.extend(space.project(vector, Space::REACH));
+    }
+    rows
+}
+
+/// Takes its nearest centroid from each of up to [`TILE_POINTS`] rows, and says which that was.
+fn subtract_nearest(
+    centroids: &Centroids,
+    rows: &mut [f32],
+    dimension: usize,
+) -> [u32; TILE_POINTS] {
+    let lists = centroids.nearest(&kmeans::tile(rows, dimension));
+    for (row, list) in rows.chunks_exact_mut(dimension).zip(lists) {
+        for (component, centre) in row.iter_mut().zip(centroids.row(list as usize)) {
+            *component -= centre;
+        }
+    }
+    lists
+}

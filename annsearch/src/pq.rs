@@ -1,0 +1,194 @@
+//! Product quantisation: a vector as a gain, and a byte for each run of its components.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::kernels::{Kernels, TILE_POINTS};
+use crate::kmeans::{self, Centroids};
+use crate::progress::Progress;
+
+/// The number of codewords among which a byte of a code chooses.
+pub(crate) const CODEWORDS: usize = 256;
+
+/// A positive factor in a byte: a float with six bits of exponent and two of fraction.
+///
+/// Vectors are divided by their gains before they are coded, so that one codebook serves both
+/// crowded and sparse regions, and both short and long vectors.
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub(crate) struct Gain(pub(crate) u8);
+
+impl Gain {
+    /// The bits of `Gain(0)` as an `f32`, which is 2⁻³³.
+    pub(crate) const LEAST_BITS: u32 = (127 - 33) << 23;
+    /// The byte's place among the bits of an `f32`.
+    pub(crate) const SHIFT: u32 = 21;
+
+    /// Divides `vector` by about the root mean square of its components, and returns the divisor.
+    fn extract(vector: &mut [f32]) -> Self {
+        let rms = (Kernels::best().dot(vector, vector) / vector.len() as f32).sqrt();
+        let steps = rms.to_bits().saturating_sub(Self::LEAST_BITS) >> Self::SHIFT;
+        let gain = Self(steps.try_into().unwrap_or(u8::MAX));
+        let inverse = gain.value().recip();
+        vector
+            .iter_mut()
+            .for_each(|component| *component *= inverse);
+        gain
+    }
+
+    pub(crate) fn value(self) -> f32 {
+        f32::from_bits(Self::LEAST_BITS + (u32::from(self.0) << Self::SHIFT))
+    }
+}
+
+/// The codewords for each byte of a code.
+pub(crate) struct Codebook {
+    dimension: usize,
+    runs: Vec<(Range<usize>, Centroids)>,
+}
+
+/// The gains and codes of some vectors.
+pub(crate) struct Encoded {
+    gains: Vec<Gain>,
+    codes: Vec<u8>,
+    code_bytes: usize,
+}
+
+impl Encoded {
+    pub(crate) fn get(&self, row: usize) -> (Gain, &[u8]) {
+        (
+            self.gains[row],
+            &self.codes[row * self.code_bytes..][..self.code_bytes],
+        )
+    }
+}
+
+impl Codebook {
+    /// Learns codewords from `rows`, which must be in random order.
+    pub(crate) fn train(
+        rows: &[f32],
+        dimension: usize,
+        code_bytes: usize,
+        progress: &Progress<'_>,
+    ) -> Option<Self> {
+        let (_, shapes) = split_off_gains(rows, dimension);
+        let runs = (0..code_bytes).into_par_iter().map(|byte| {
+            let run = run_of(byte, dimension, code_bytes);
+            let parts = shapes
+                .chunks_exact(dimension)
+                .flat_map(|shape| &shape[run.clone()]);
+            let parts: Vec<f32> = parts.copied().collect();
+            let codewords = Centroids::train(&parts, run.len(), CODEWORDS, progress)?;
+            Some((run, codewords))
+        });
+        Some(Self {
+            dimension,
+            runs: runs.collect::<Option<_>>()?,
+        })
+    }
+
+    /// The inverse of [`Self::values`].
+    pub(crate) fn from_values(values: &[f32], code_bytes: usize) -> Self {
+        let dimension = values.len() / CODEWORDS;
+        let runs = (0..code_bytes).map(|byte| {
+            let run = run_of(byte, dimension, code_bytes);
+            let codewords = values[run.start * CODEWORDS..run.end * CODEWORDS].to_vec();
+            (run.clone(), Centroids::new(codewords, run.len()))
+        });
+        Self {
+            dimension,
+            runs: runs.collect(),
+        }
+    }
+
+    pub(crate) fn values(&self) -> impl Iterator<Item = &f32> {
+        self.runs
+            .iter()
+            .flat_map(|(_, codewords)| codewords.values())
+    }
+
+    /// For each byte of a code, the components that it covers and their codewords.
+    pub(crate) fn runs(&self) -> &[(Range<usize>, Centroids)] {
+        &self.runs
+    }
+
+    /// Encodes `rows`, and leaves in each what its code fails to describe.
+    pub(crate) fn encode(&self, rows: &mut [f32]) -> Encoded {
+        let (dimension, code_bytes) = (self.dimension, self.runs.len());
+        let (gains, shapes) = split_off_gains(rows, dimension);
+        let mut codes = vec![0; gains.len() * code_bytes];
+        let tiles = shapes
+            .chunks(TILE_POINTS * dimension)
+            .map(|rows| kmeans::tile(rows, dimension));
+        for (tile, codes) in tiles.zip(codes.chunks_mut(TILE_POINTS * code_bytes)) {
+            for (byte, (run, codewords)) in self.runs.iter().enumerate() {
+                let nearest = codewords.nearest(&tile[run.clone()]);
+                for (code, codeword) in codes.chunks_exact_mut(code_bytes).zip(nearest) {
+                    code[byte] = codeword as u8;
+                }
+            }
+        }
+        let encoded = Encoded {
+            gains,
+            codes,
+            code_bytes,
+        };
+        for (i, row) in rows.chunks_exact_mut(dimension).enumerate() {
+            let (gain, code) = encoded.get(i);
+            self.add_decoded(code, -gain.value(), row);
+        }
+        encoded
+    }
+
+    /// Adds `factor` times the codewords of `code` to `vector`.
+    pub(crate) fn add_decoded(&self, code: &[u8], factor: f32, vector: &mut [f32]) {
+        for ((run, codewords), &byte) in self.runs.iter().zip(code) {
+            for (sum, value) in vector[run.clone()]
+                .iter_mut()
+                .zip(codewords.row(byte.into()))
+            {
+                *sum += factor * value;
+            }
+        }
+    }
+}
+
+/// The components that a byte of a code covers. Lengths differ by at most one.
+fn run_of(byte: usize, dimension: usize, code_bytes: usize) -> Range<usize> {
+    byte * dimension / code_bytes..(byte + 1) * dimension / code_bytes
+}
+
+fn split_off_gains(rows: &[f32], dimension: usize) -> (Vec<Gain>, Vec<f32>) {
+    let mut shapes = rows.to_vec();
+    (
+        shapes
+            .chunks_exact_mut(dimension)
+            .map(Gain::extract)
+            .collect(),
+        shapes,
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::prelude::*;
+
+    use super::*;
+    use crate::metric::length;
+
+    #[test]
+    fn short_and_long_vectors_are_coded_equally_well() {
+        let (dimension, mut rng) = (7, StdRng::seed_from_u64(1));
+        let magnitude = |i: usize| [1e-6, 1.0, 1e6][i / dimension % 3];
+        let rows: Vec<f32> = (0..3000 * dimension)
+            .map(|i| rng.random_range(-1.0..1.0) * magnitude(i))
+            .collect();
+        let codebook = Codebook::train(&rows, dimension, 4, &Progress::unobserved()).unwrap();
+        let mut errors = rows.clone();
+        codebook.encode(&mut errors);
+        for (row, error) in rows.chunks(dimension).zip(errors.chunks(dimension)) {
+            assert!(length(error) < 0.25 * length(row));
+        }
+    }
+}

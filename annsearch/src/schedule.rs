@@ -1,0 +1,82 @@
+//! How many accesses a search makes, and in which rounds.
+//!
+//! This is all that the host learns of a search, so nothing here may see the data or the query.
+
+use crate::{Layout, Start};
+
+/// The widest round of a walk from the medoid, as in the Onyx paper.
+const MEDOID_BEAM_WIDTH: usize = 16;
+
+/// The accesses that a search makes, whatever it looks for and whatever it finds.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Schedule {
+    traversal_accesses: usize,
+    traversal_rounds: usize,
+    first_round_accesses: usize,
+    refinement_accesses: usize,
+    scanned_hints: usize,
+}
+
+impl Schedule {
+    pub(crate) fn new(layout: &Layout, limit: usize, effort: Option<usize>) -> Self {
+        let capacity = layout.capacity() as usize;
+        let limit = limit.clamp(1, capacity);
+        let accesses = effort.unwrap_or_else(|| default_effort(layout, limit));
+        let accesses = accesses.clamp(limit, capacity);
+        let (rounds, first_round_accesses, scanned_hints) = match layout.start() {
+            Start::Seeded => {
+                let rounds = (accesses.ilog2() as usize).saturating_sub(2).max(1);
+                (rounds, accesses.div_ceil(rounds), 1000 * accesses)
+            }
+            Start::Medoid => {
+                let rounds = 1 + (accesses - 1).div_ceil(MEDOID_BEAM_WIDTH).max(10);
+                (rounds.min(accesses), 1, 0)
+            }
+        };
+        Self {
+            traversal_accesses: accesses,
+            traversal_rounds: rounds,
+            first_round_accesses,
+            refinement_accesses: limit + (accesses - limit) / 8,
+            scanned_hints,
+        }
+    }
+
+    /// The number of traversal blocks that a search reads.
+    pub fn traversal_accesses(&self) -> usize {
+        self.traversal_accesses
+    }
+
+    /// The number of batches in which it reads them.
+    pub fn traversal_rounds(&self) -> usize {
+        self.traversal_rounds
+    }
+
+    /// The number of whole vectors that it then reads, in one batch.
+    pub fn refinement_accesses(&self) -> usize {
+        self.refinement_accesses
+    }
+
+    /// The size of a traversal round. Those after the first share the rest evenly.
+    pub(crate) fn round_accesses(&self, round: usize) -> usize {
+        let Some(later) = round.checked_sub(1) else {
+            return self.first_round_accesses;
+        };
+        let accesses = self.traversal_accesses - self.first_round_accesses;
+        let rounds = self.traversal_rounds - 1;
+        accesses / rounds + usize::from(later < accesses % rounds)
+    }
+
+    /// The most hints that seeding scans.
+    pub(crate) fn scanned_hints(&self) -> usize {
+        self.scanned_hints
+    }
+}
+
+fn default_effort(layout: &Layout, limit: usize) -> usize {
+    let effort = (4 * limit).max(48);
+    match layout.start() {
+        Start::Seeded => effort,
+        Start::Medoid => effort + 100,
+    }
+}

@@ -1,0 +1,204 @@
+//! A search, as a machine that names the nodes it wants and is handed their blocks.
+//!
+//! The size of every step comes from the [`Schedule`], in [`Search::want`] and nowhere else. The
+//! submodules see the data, but decide only which nodes fill the places.
+
+mod estimator;
+mod frontier;
+mod seed;
+mod table;
+mod traversal;
+
+use std::iter;
+
+pub(crate) use self::table::TableMaker;
+use self::traversal::Traversal;
+use crate::format::TraversalBlock;
+use crate::{Index, Layout, NodeId, Schedule};
+
+/// What a search needs next. Each `None` is padding, for which the caller makes a dummy access.
+#[derive(Clone, Copy)]
+pub enum Step<'a> {
+    /// These nodes' traversal blocks, for [`Search::traversed`].
+    Traverse(&'a [Option<NodeId>]),
+    /// These nodes' vectors, for [`Search::refined`].
+    Refine(&'a [Option<NodeId>]),
+    /// Nothing: [`Search::into_hits`] has the result.
+    Done,
+}
+
+/// A point that a search found.
+#[derive(Clone, Copy)]
+pub struct Hit {
+    /// The point.
+    pub node: NodeId,
+    /// Its position in the [`Step::Refine`].
+    pub refinement: usize,
+    /// The exact cosine, inner product or distance, clamped to the finite range of `f32`.
+    pub score: f32,
+}
+
+/// One search in progress. Every call must be given the same [`Index`].
+pub struct Search {
+    layout: Layout,
+    schedule: Schedule,
+    limit: usize,
+    query: Vec<f32>,
+    traversal: Traversal,
+    phase: Phase,
+    wanted: Vec<Option<NodeId>>,
+    hits: Vec<Hit>,
+}
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Phase {
+    Traverse { round: usize },
+    Refine,
+    Done,
+}
+
+impl Search {
+    /// Starts a search for the best `limit` points, by the [`Layout::schedule`] for `effort`.
+    ///
+    /// # Panics
+    ///
+    /// If `query`, which must be finite but need not be prepared, has the wrong dimension.
+    pub fn new(index: &Index, query: &[f32], limit: usize, effort: Option<usize>) -> Self {
+        let layout = index.model.layout;
+        assert_eq!(
+            query.len(),
+            layout.dimension(),
+            "the query has the wrong dimension"
+        );
+        let mut query = query.to_vec();
+        layout.metric().prepare(&mut query);
+        let schedule = layout.schedule(limit, effort);
+        let mut search = Self {
+            layout,
+            schedule,
+            limit,
+            traversal: Traversal::new(index, &query, limit, &schedule),
+            query,
+            phase: Phase::Traverse { round: 0 },
+            wanted: Vec::new(),
+            hits: Vec::new(),
+        };
+        search.want(index, 0);
+        search
+    }
+
+    /// What the search needs next.
+    pub fn step(&self) -> Step<'_> {
+        match self.phase {
+            Phase::Traverse { .. } => Step::Traverse(&self.wanted),
+            Phase::Refine => Step::Refine(&self.wanted),
+            Phase::Done => Step::Done,
+        }
+    }
+
+    /// Answers a [`Step::Traverse`] with a block for each entry. Those for padding are ignored.
+    ///
+    /// # Panics
+    ///
+    /// If that is not the current step, or `blocks` has the wrong length.
+    pub fn traversed(&mut self, index: &Index, blocks: &[u8]) {
+        let Phase::Traverse { round } = self.phase else {
+            panic!("the search did not ask for traversal blocks");
+        };
+        let block_bytes = self.layout.traversal_block_bytes();
+        assert_eq!(
+            blocks.len(),
+            self.wanted.len() * block_bytes,
+            "each entry needs one block"
+        );
+        let entries = self.wanted.iter().zip(blocks.chunks_exact(block_bytes));
+        let visited: Vec<_> = entries
+            .filter_map(|(&node, block)| Some((node?.0, TraversalBlock::read(&self.layout, block))))
+            .collect();
+        self.traversal.visit(index, &visited);
+        if round + 1 < self.schedule.traversal_rounds() {
+            self.traversal.expand(index, &visited);
+        }
+        self.want(index, round + 1);
+    }
+
+    /// Answers the [`Step::Refine`] with a vector for each entry. Those for padding are ignored.
+    ///
+    /// # Panics
+    ///
+    /// If that is not the current step, or `vectors` has the wrong length.
+    pub fn refined(&mut self, vectors: &[f32]) {
+        assert!(
+            self.phase == Phase::Refine,
+            "the search did not ask for vectors"
+        );
+        let (metric, dimension) = (self.layout.metric(), self.layout.dimension());
+        assert_eq!(
+            vectors.len(),
+            self.wanted.len() * dimension,
+            "each entry needs one vector"
+        );
+        let entries = self
+            .wanted
+            .iter()
+            .zip(vectors.chunks_exact(dimension))
+            .enumerate();
+        let scored = entries.filter_map(|(refinement, (&node, vector))| {
+            let (node, exact) = (node?, metric.score(&self.query, vector));
+            // Adding zero turns −0 into 0, so that the two tie.
+            let score = (exact as f32).clamp(f32::MIN, f32::MAX) + 0.0;
+            // Scores that look equal are a tie, unless it is clamping that made them equal.
+            let ranking = if score.abs() < f32::MAX {
+                score.into()
+            } else {
+                exact
+            };
+            Some((
+                metric.cost(ranking),
+                Hit {
+                    node,
+                    refinement,
+                    score,
+                },
+            ))
+        });
+        let mut scored: Vec<_> = scored.collect();
+        scored.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.node.cmp(&b.1.node)));
+        self.hits = scored
+            .into_iter()
+            .take(self.limit)
+            .map(|(_, hit)| hit)
+            .collect();
+        self.phase = Phase::Done;
+    }
+
+    /// As many hits as the limit, or all the live points if there are fewer: best first, and ties
+    /// by node.
+    ///
+    /// # Panics
+    ///
+    /// If the current step is not [`Step::Done`].
+    pub fn into_hits(self) -> Vec<Hit> {
+        assert!(self.phase == Phase::Done, "the search has not finished");
+        self.hits
+    }
+
+    /// Sets up the step that follows `round` finished rounds, padded to its scheduled size.
+    fn want(&mut self, index: &Index, round: usize) {
+        self.wanted.clear();
+        let accesses = if round < self.schedule.traversal_rounds() {
+            self.phase = Phase::Traverse { round };
+            let accesses = self.schedule.round_accesses(round);
+            let nodes = iter::from_fn(|| self.traversal.next_node(index)).take(accesses);
+            self.wanted.extend(nodes.map(NodeId).map(Some));
+            accesses
+        } else {
+            self.phase = Phase::Refine;
+            let accesses = self.schedule.refinement_accesses();
+            self.wanted
+                .extend(self.traversal.prune(accesses).map(NodeId).map(Some));
+            accesses
+        };
+        self.wanted.resize(accesses, None);
+    }
+}

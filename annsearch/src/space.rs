@@ -1,0 +1,60 @@
+//! Moves vectors of any magnitude to where `f32` arithmetic on them is safe and precise.
+
+/// A shift and a uniform scaling, so it changes no ranking.
+pub(crate) struct Space {
+    pub(crate) centre: Vec<f32>,
+    pub(crate) scale: f64,
+}
+
+impl Space {
+    /// The largest component of a projected vector. Far below where its square would overflow.
+    pub(crate) const REACH: f32 = (1 << 28) as f32;
+    /// The most rows that [`Self::fit`] looks at.
+    pub(crate) const SAMPLE_ROWS: usize = 2048;
+
+    /// Centres the rows, and gives the typical one a largest component of 1. Both come from
+    /// medians, so a few enormous vectors do not crush the rest.
+    pub(crate) fn fit(sample: &[f32], dimension: usize) -> Self {
+        let rows = || sample.chunks_exact(dimension).take(Self::SAMPLE_ROWS);
+        let centre = (0..dimension)
+            .map(|i| median(rows().map(|row| row[i].into())).unwrap_or(0.0) as f32)
+            .collect();
+        let unscaled = Self { centre, scale: 1.0 };
+        let extents = rows()
+            .map(|row| unscaled.extent(row))
+            .filter(|&extent| extent > 0.0);
+        Self {
+            scale: median(extents).map_or(1.0, f64::recip),
+            ..unscaled
+        }
+    }
+
+    /// The largest component that `vector` would have here, with no limit on its reach.
+    pub(crate) fn extent(&self, vector: &[f32]) -> f64 {
+        // Non-negative floats sort as their bits do, and an integer maximum is much quicker.
+        let bits = self
+            .centred(vector)
+            .map(|component| component.abs().to_bits());
+        f64::from_bits(bits.max().unwrap_or(0)) * self.scale
+    }
+
+    /// Shifts and scales `vector`, then pulls it towards the centre until it is within `reach`.
+    pub(crate) fn project(&self, vector: &[f32], reach: f32) -> impl Iterator<Item = f32> {
+        let scale = self.scale / (self.extent(vector) / f64::from(reach)).max(1.0);
+        self.centred(vector)
+            .map(move |component| (component * scale) as f32)
+    }
+
+    fn centred(&self, vector: &[f32]) -> impl Iterator<Item = f64> {
+        vector
+            .iter()
+            .zip(&self.centre)
+            .map(|(&x, &centre)| f64::from(x) - f64::from(centre))
+    }
+}
+
+pub(crate) fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<f64> = values.collect();
+    let middle = values.len().checked_sub(1)? / 2;
+    Some(*values.select_nth_unstable_by(middle, f64::total_cmp).1)
+}
