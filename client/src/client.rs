@@ -1,0 +1,224 @@
+//! The daemon's routes, as methods.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::header::{CONTENT_TYPE, HOST};
+use hyper::{Method, Request, Response, StatusCode};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use crate::api::{Hit, ImportOptions, ImportProgress, Query};
+use crate::connection::{Connection, Endpoint, RequestBody};
+use crate::{ClientError, Vectors, upload};
+
+const NAME_CHARS_MAX: usize = 255;
+
+/// A client of one daemon. It needs a Tokio runtime with I/O and time enabled.
+///
+/// Clones share their connections, which stay open between requests; requests made at once get
+/// one each. While the daemon answers 503, as it does for a collection that is loading, a request
+/// is repeated for as long as that takes. To bound or cancel a request, drop its future.
+#[derive(Clone)]
+pub struct Client {
+    endpoint: Arc<Endpoint>,
+    idle: Arc<Mutex<Vec<Connection>>>,
+}
+
+impl Client {
+    /// A client of the daemon at `url`, such as `http://127.0.0.1:6333`. It connects on first use.
+    pub fn new(url: &str) -> Result<Self, ClientError> {
+        Ok(Self {
+            endpoint: Arc::new(Endpoint::parse(url)?),
+            idle: Arc::default(),
+        })
+    }
+
+    /// Returns once the daemon has loaded every collection. Fails at once if no daemon listens.
+    pub async fn wait_until_ready(&self) -> Result<(), ClientError> {
+        let ready = self.call::<IgnoredAny>(Method::GET, "/readyz", Bytes::new());
+        ready.await.map(drop)
+    }
+
+    /// Searches a collection. The best hit comes first.
+    pub async fn query(&self, collection: &str, query: &Query) -> Result<Vec<Hit>, ClientError> {
+        #[derive(Deserialize)]
+        struct Found {
+            points: Vec<Hit>,
+        }
+
+        let path = collection_path(collection, "points/query")?;
+        let body = serde_json::to_vec(query).expect("a query has only string keys");
+        let found: Found = self.call(Method::POST, &path, body.into()).await?;
+        Ok(found.points)
+    }
+
+    /// Creates a collection of `vectors`, and returns when it is searchable. A point's id is its
+    /// row number. Dropping the future cancels the import.
+    pub async fn import(
+        &self,
+        collection: &str,
+        vectors: &Vectors,
+        options: &ImportOptions,
+    ) -> Result<(), ClientError> {
+        let path = format!(
+            "{}?points={}&dimension={}&{}",
+            collection_path(collection, "import")?,
+            vectors.rows(),
+            vectors.dimension(),
+            serde_urlencoded::to_string(options).expect("the options are flat"),
+        );
+        let mut backoff = Backoff::default();
+        loop {
+            let content_type = "application/octet-stream";
+            let mut request = self.request(Method::PUT, &path, content_type, Bytes::new());
+            let invitation = upload::attach(&mut request, vectors);
+            // An import is not safe to repeat, so it cannot risk a connection that has gone stale.
+            let reply = self.endpoint.connect().await?.exchange(request).await;
+            let reply = reply.map_err(|cause| self.endpoint.broken(cause))?;
+            if reply.status() != StatusCode::SERVICE_UNAVAILABLE || invitation.was_given() {
+                return self.decode::<IgnoredAny>(&reply).map(drop);
+            }
+            backoff.pause().await;
+        }
+    }
+
+    /// How far the import into a collection has come, or `None` if none is running.
+    pub async fn import_progress(
+        &self,
+        collection: &str,
+    ) -> Result<Option<ImportProgress>, ClientError> {
+        let path = collection_path(collection, "import")?;
+        match self.call(Method::GET, &path, Bytes::new()).await {
+            Err(error) if error.status() == Some(StatusCode::NOT_FOUND.as_u16()) => Ok(None),
+            progress => progress.map(Some),
+        }
+    }
+
+    /// Makes a request that is safe to repeat, and decodes its result.
+    async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Bytes,
+    ) -> Result<T, ClientError> {
+        let request = || self.request(method.clone(), path, "application/json", body.clone());
+        let mut backoff = Backoff::default();
+        loop {
+            let reply = self.exchange(request).await?;
+            if reply.status() != StatusCode::SERVICE_UNAVAILABLE {
+                return self.decode(&reply);
+            }
+            backoff.pause().await;
+        }
+    }
+
+    /// Tries an idle connection, then a new one: the daemon may have closed the first meanwhile.
+    async fn exchange(
+        &self,
+        request: impl Fn() -> Request<RequestBody>,
+    ) -> Result<Response<Bytes>, ClientError> {
+        let idle = self.idle().pop();
+        if let Some(mut connection) = idle
+            && let Ok(reply) = connection.exchange(request()).await
+        {
+            self.keep(connection);
+            return Ok(reply);
+        }
+        let mut connection = self.endpoint.connect().await?;
+        let reply = connection.exchange(request()).await;
+        let reply = reply.map_err(|cause| self.endpoint.broken(cause))?;
+        self.keep(connection);
+        Ok(reply)
+    }
+
+    fn keep(&self, connection: Connection) {
+        if connection.is_open() {
+            self.idle().push(connection);
+        }
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn request(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: Bytes,
+    ) -> Request<RequestBody> {
+        Request::builder()
+            .method(method)
+            .uri(path)
+            .header(HOST, self.endpoint.authority())
+            .header(CONTENT_TYPE, content_type)
+            .body(Full::new(body).boxed_unsync())
+            .expect("the host was parsed, and the path is percent-encoded and short")
+    }
+
+    /// Takes the result, or the error, out of Qdrant's envelope.
+    fn decode<T: DeserializeOwned>(&self, reply: &Response<Bytes>) -> Result<T, ClientError> {
+        #[derive(Deserialize)]
+        struct Success<T> {
+            result: T,
+        }
+        #[derive(Deserialize)]
+        struct Failure {
+            status: Reason,
+        }
+        #[derive(Deserialize)]
+        struct Reason {
+            error: String,
+        }
+
+        let status = reply.status().as_u16();
+        let decoded = if reply.status() == StatusCode::OK {
+            serde_json::from_slice(reply.body()).map(|Success { result }| Ok(result))
+        } else {
+            serde_json::from_slice(reply.body()).map(|failure: Failure| {
+                let message = failure.status.error;
+                Err(ClientError::Refused { status, message })
+            })
+        };
+        decoded.unwrap_or_else(|_| {
+            let url = self.endpoint.to_string();
+            Err(ClientError::UnexpectedReply { url, status })
+        })
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Client({})", self.endpoint)
+    }
+}
+
+fn collection_path(name: &str, route: &str) -> Result<String, ClientError> {
+    if !(1..=NAME_CHARS_MAX).contains(&name.chars().count()) {
+        return Err(ClientError::BadName);
+    }
+    let name = utf8_percent_encode(name, NON_ALPHANUMERIC);
+    Ok(format!("/collections/{name}/{route}"))
+}
+
+/// Pauses that start short, because most collections load in well under a second.
+#[derive(Default)]
+struct Backoff {
+    last: Duration,
+}
+
+impl Backoff {
+    const SHORTEST: Duration = Duration::from_millis(10);
+    const LONGEST: Duration = Duration::from_millis(250);
+
+    async fn pause(&mut self) {
+        self.last = (self.last * 2).clamp(Self::SHORTEST, Self::LONGEST);
+        tokio::time::sleep(self.last).await;
+    }
+}

@@ -1,0 +1,71 @@
+//! Why a request to the daemon failed.
+
+use std::io;
+
+/// Why a request to the daemon failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ClientError {
+    /// The daemon's address is not one that the client can use.
+    #[error("the daemon's URL {reason}; write it like http://127.0.0.1:6333")]
+    #[non_exhaustive]
+    BadUrl {
+        /// What is wrong with it.
+        reason: &'static str,
+    },
+    /// The collection's name cannot be put in a request.
+    #[error("a collection's name must have 1 to 255 characters")]
+    BadName,
+    /// No connection could be made.
+    #[error(
+        "no daemon answers at {url}: {cause}; start one with `sottovec serve`, or correct the URL"
+    )]
+    #[non_exhaustive]
+    Unreachable {
+        /// Where the client looked.
+        url: String,
+        /// What the operating system said.
+        cause: io::Error,
+    },
+    /// The connection broke, or did not carry HTTP.
+    #[error(
+        "the connection to {url} failed: {cause}; check that a sottovec daemon still runs there"
+    )]
+    #[non_exhaustive]
+    Connection {
+        /// The daemon's address.
+        url: String,
+        /// What went wrong.
+        cause: Box<dyn std::error::Error + Send + Sync>,
+    },
+    /// The daemon answered with an error.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Refused {
+        /// The HTTP status.
+        status: u16,
+        /// The daemon's own words.
+        message: String,
+    },
+    /// The reply is HTTP, but not what a daemon sends.
+    #[error(
+        "the reply from {url} (HTTP status {status}) is not a sottovec daemon's; check the URL"
+    )]
+    #[non_exhaustive]
+    UnexpectedReply {
+        /// The address that answered.
+        url: String,
+        /// The HTTP status.
+        status: u16,
+    },
+}
+
+impl ClientError {
+    /// The HTTP status with which the daemon refused the request, if it did.
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Self::Refused { status, .. } => Some(*status),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The body of an import: rows of little-endian f32, read from the file as the socket takes them.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::body::{Body, Frame, SizeHint};
+use hyper::header::{EXPECT, HeaderValue};
+use hyper::{Request, StatusCode};
+use tokio::sync::Notify;
+
+use crate::Vectors;
+use crate::connection::RequestBody;
+
+const CHUNK_BYTES: usize = 256 << 10;
+
+/// Tells whether the daemon accepted an import and asked for its rows.
+#[derive(Default)]
+pub(crate) struct Invitation {
+    given: AtomicBool,
+    wake: Notify,
+}
+
+impl Invitation {
+    pub(crate) fn was_given(&self) -> bool {
+        self.given.load(Ordering::Relaxed)
+    }
+}
+
+/// Makes `vectors` the body of `request`, to be sent once the daemon says `100 Continue`.
+///
+/// A daemon that refuses the import thus does so on a quiet connection. Were rows under way, its
+/// closing the socket could reset the connection and destroy the reply.
+pub(crate) fn attach(request: &mut Request<RequestBody>, vectors: &Vectors) -> Arc<Invitation> {
+    let invitation = Arc::new(Invitation::default());
+
+    let given = Arc::clone(&invitation);
+    hyper::ext::on_informational(request, move |reply| {
+        if reply.status() == StatusCode::CONTINUE {
+            given.given.store(true, Ordering::Relaxed);
+            given.wake.notify_one();
+        }
+    });
+    let expect = HeaderValue::from_static("100-continue");
+    request.headers_mut().insert(EXPECT, expect);
+
+    let awaited = Arc::clone(&invitation);
+    let upload = Upload {
+        invited: Some(Box::pin(async move { awaited.wake.notified().await })),
+        vectors: vectors.clone(),
+        next_row: 0,
+    };
+    *request.body_mut() = upload.boxed_unsync();
+    invitation
+}
+
+struct Upload {
+    /// `None` once the daemon has asked for the rows.
+    invited: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
+    vectors: Vectors,
+    next_row: usize,
+}
+
+impl Upload {
+    fn row_bytes(&self) -> usize {
+        self.vectors.dimension() * size_of::<f32>()
+    }
+
+    fn rows_left(&self) -> usize {
+        self.vectors.rows() - self.next_row
+    }
+
+    fn next_chunk(&mut self) -> Bytes {
+        let rows = CHUNK_BYTES.div_ceil(self.row_bytes()).min(self.rows_left());
+        let mut chunk = Vec::with_capacity(rows * self.row_bytes());
+        let mut row = vec![0.0; self.vectors.dimension()];
+        for index in self.next_row..self.next_row + rows {
+            self.vectors.read_row(index, &mut row);
+            chunk.extend(row.iter().flat_map(|component| component.to_le_bytes()));
+        }
+        self.next_row += rows;
+        chunk.into()
+    }
+}
+
+impl Body for Upload {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        if let Some(invited) = &mut self.invited {
+            ready!(invited.as_mut().poll(context));
+            self.invited = None;
+        }
+        Poll::Ready((self.rows_left() > 0).then(|| Ok(Frame::data(self.next_chunk()))))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.rows_left() as u64 * self.row_bytes() as u64)
+    }
+}
