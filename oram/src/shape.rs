@@ -7,6 +7,7 @@ use std::fmt;
 
 use sottovec_disk::{PAGE_BYTES, TAG_BYTES};
 
+use crate::bins::BinPlan;
 use crate::bounds;
 use crate::position::Leaf;
 
@@ -151,9 +152,14 @@ impl Shape {
         }
     }
 
-    /// The room that the ORAM takes on the disk. Its load takes about as much again for a while.
+    /// The room that the ORAM takes on the disk.
     pub fn disk_bytes(&self) -> u64 {
         self.disk_bytes
+    }
+
+    /// The further room that it takes while it is loaded.
+    pub fn load_disk_bytes(&self) -> u64 {
+        BinPlan::new(self).disk_bytes()
     }
 
     /// The memory that is set aside for the queues.
