@@ -1,0 +1,113 @@
+//! `sottovec demo`: the real daemon on a temporary volume, with its disk traffic recorded.
+
+mod dataset;
+mod exact;
+mod report;
+mod trace;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+use std::{env, future};
+
+use anyhow::{Context, Result};
+use sottovec_client::Client;
+use sottovec_client::api::{Distance, ImportOptions, Query};
+use sottovec_collection::Database;
+use sottovec_disk::{Device, DeviceOptions, Volume, VolumeKey};
+use tracing::Level;
+
+use self::dataset::Dataset;
+use self::trace::Trace;
+use super::workload::Workload;
+use super::{block_on, import, open_vectors};
+use crate::server::{self, Server};
+use crate::terminal;
+
+const COLLECTION: &str = "demo";
+const LIMIT: usize = 10;
+
+/// What `statfs` calls a file system that lives in memory.
+const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
+
+#[derive(clap::Args)]
+#[command(after_long_help = dataset::SAMPLE_LICENCE)]
+pub(crate) struct Demo {
+    /// A .fbin, .fvecs or .npy file to search by cosine [default: a built-in sample]
+    vectors: Option<PathBuf>,
+}
+
+impl Demo {
+    pub(crate) fn run(self) -> Result<()> {
+        terminal::start_logging(Level::WARN);
+        let dataset = match &self.vectors {
+            Some(path) => Dataset::of_file(path, open_vectors(path)?),
+            None => Dataset::sample()?,
+        };
+
+        let folder = temporary_folder();
+        let device = nameless_device(&folder)
+            .with_context(|| format!("cannot make a volume in {folder:?}, so set TMPDIR"))?;
+        let volume = Volume::format(device.clone(), &VolumeKey::generate())?;
+        let database = Arc::new(Database::open(volume)?);
+        let server = Server::bind(([127, 0, 0, 1], 0).into())?;
+        let url = server.url();
+        let runtime = server::runtime()?;
+        runtime.spawn(server.run(Arc::clone(&database), future::pending::<()>()));
+
+        terminal::print(|out| report::setting(out, &url, &folder, device.io_path()))?;
+        block_on(show(&Client::new(&url)?, &dataset, &device))
+    }
+}
+
+async fn show(client: &Client, dataset: &Dataset, device: &Device) -> Result<()> {
+    let started = Instant::now();
+    let options = ImportOptions::new(Distance::Cosine);
+    import::with_progress(client, COLLECTION, &dataset.base, &options).await?;
+    terminal::print(|out| report::import(out, dataset, started.elapsed()))?;
+
+    let queries: Vec<_> = dataset.queries.iter().map(|q| q.vector.clone()).collect();
+    let workload = Workload {
+        client: client.clone(),
+        collection: COLLECTION.to_owned(),
+        queries: queries.len(),
+        query: move |number: usize| Query::new(queries[number].clone(), LIMIT),
+    };
+    let outcome = workload.run(1).await?;
+    let nearest = exact::nearest(dataset, &outcome, LIMIT);
+    let recall = outcome.recall(LIMIT, |number| nearest[number].clone());
+    terminal::print(|out| report::searches(out, dataset, &outcome, recall))?;
+
+    let recorder = device.record();
+    let slot_bytes_max = trace::slot_bytes_max(dataset.base.dimension());
+    let (first, second) = dataset.two_queries();
+    let mut traces = Vec::new();
+    for asked in [first, first, second] {
+        let query = Query::new(asked.vector.clone(), LIMIT);
+        client.query(COLLECTION, &query).await?;
+        traces.push(Trace::of(&recorder.take(), slot_bytes_max));
+    }
+    let headings = [&first.label, "the same again", &second.label];
+    terminal::print(|out| report::host_view(out, &headings, &traces))
+}
+
+/// A folder on a real disk if one is at hand: `/tmp` is often in memory, and `/var/tmp` is not.
+fn temporary_folder() -> PathBuf {
+    if let Some(chosen) = env::var_os("TMPDIR").filter(|folder| !folder.is_empty()) {
+        return chosen.into();
+    }
+    let in_memory = rustix::fs::statfs("/tmp").is_ok_and(|found| found.f_type == TMPFS_MAGIC);
+    let on_disk = Path::new("/var/tmp");
+    if in_memory && rustix::fs::access(on_disk, rustix::fs::Access::WRITE_OK).is_ok() {
+        return on_disk.into();
+    }
+    "/tmp".into()
+}
+
+/// A file that is unlinked as soon as it is open, so it vanishes however the process ends.
+fn nameless_device(folder: &Path) -> Result<Device> {
+    let file = tempfile::NamedTempFile::with_prefix_in("sottovec-demo-", folder)?;
+    let device = Device::open(file.path(), &DeviceOptions::default())?;
+    file.close()?;
+    Ok(device)
+}

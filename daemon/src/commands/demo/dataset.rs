@@ -1,0 +1,85 @@
+//! What the demo imports and asks: the built-in sample, or a user's file.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use sottovec_client::Vectors;
+
+pub(super) const SAMPLE_LICENCE: &str = include_str!("../../../sample/LICENSE");
+const SAMPLE_BASE: &[u8] = include_bytes!("../../../sample/base.npy");
+const SAMPLE_ENTRIES: &str = include_str!("../../../sample/payloads.jsonl");
+const SAMPLE_QUERIES: &[u8] = include_bytes!("../../../sample/queries.npy");
+const SAMPLE_PHRASES: &str = include_str!("../../../sample/queries.jsonl");
+
+/// How many of a file's rows serve as queries.
+const FILE_QUERIES_MAX: usize = 20;
+
+pub(super) struct Dataset {
+    /// Where the vectors are from.
+    pub(super) source: String,
+    pub(super) base: Vectors,
+    /// What each row of the sample stands for. A file has none.
+    pub(super) entries: Vec<Entry>,
+    /// At least one.
+    pub(super) queries: Vec<LabelledQuery>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Entry {
+    pub(super) word: String,
+    pub(super) gloss: String,
+}
+
+pub(super) struct LabelledQuery {
+    pub(super) label: String,
+    pub(super) vector: Vec<f32>,
+}
+
+impl Dataset {
+    pub(super) fn sample() -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Phrase {
+            text: String,
+        }
+
+        let vectors = Vectors::from_bytes("queries.npy", SAMPLE_QUERIES)?;
+        let phrases = json_lines::<Phrase>(SAMPLE_PHRASES)?.into_iter();
+        let queries = phrases.enumerate().map(|(row, phrase)| LabelledQuery {
+            label: format!("\"{}\"", phrase.text),
+            vector: vectors.row(row),
+        });
+        Ok(Self {
+            source: "glosses from WordNet 3.0, © 2006 Princeton University".to_owned(),
+            base: Vectors::from_bytes("base.npy", SAMPLE_BASE)?,
+            entries: json_lines(SAMPLE_ENTRIES)?,
+            queries: queries.collect(),
+        })
+    }
+
+    /// Takes evenly spaced rows as the queries.
+    pub(super) fn of_file(path: &Path, base: Vectors) -> Self {
+        let queries = base.rows().min(FILE_QUERIES_MAX);
+        let rows = (0..queries).map(|number| number * base.rows() / queries);
+        let queries = rows.map(|row| LabelledQuery {
+            label: format!("row {row}"),
+            vector: base.row(row),
+        });
+        Self {
+            source: format!("{path:?}, whose own rows are the queries"),
+            queries: queries.collect(),
+            entries: Vec::new(),
+            base,
+        }
+    }
+
+    /// Two queries that differ, unless there is only one.
+    pub(super) fn two_queries(&self) -> (&LabelledQuery, &LabelledQuery) {
+        (&self.queries[0], &self.queries[self.queries.len() / 2])
+    }
+}
+
+fn json_lines<T: DeserializeOwned>(text: &str) -> serde_json::Result<Vec<T>> {
+    text.lines().map(serde_json::from_str).collect()
+}

@@ -1,0 +1,123 @@
+//! `sottovec import`.
+
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use clap::ValueEnum;
+use clap::builder::RangedU64ValueParser;
+use indicatif::ProgressBar;
+use sottovec_client::api::{Distance, ImportOptions, Profile};
+use sottovec_client::{Client, Vectors};
+
+use super::{DaemonArguments, block_on, count, open_vectors};
+use crate::terminal::{self, printable};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(150);
+const BAR_STEPS: u64 = 1000;
+
+#[derive(clap::Args)]
+pub(crate) struct Import {
+    /// The collection to create
+    name: String,
+
+    /// The vectors: .fbin, .fvecs or .npy. A point's id is its row number, from 0
+    file: PathBuf,
+
+    #[command(flatten)]
+    daemon: DaemonArguments,
+
+    /// How vectors are compared
+    #[arg(long, value_enum, ignore_case = true, default_value = "cosine")]
+    distance: DistanceName,
+
+    /// Bytes of memory for each point's hint [default: chosen from the dimension]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    hint_bytes: Option<usize>,
+
+    /// The shape of the index and the ORAMs
+    #[arg(long, value_enum, default_value = "default")]
+    profile: ProfileName,
+
+    /// How the collection is hidden from the host
+    #[arg(long, value_enum, default_value = "oblivious")]
+    backend: Backend,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum DistanceName {
+    Cosine,
+    Euclid,
+    Dot,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum ProfileName {
+    Default,
+    Paper,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Backend {
+    Oblivious,
+}
+
+impl Import {
+    pub(crate) fn run(self) -> Result<()> {
+        let Backend::Oblivious = self.backend;
+        let started = Instant::now();
+        let vectors = open_vectors(&self.file)?;
+        let (client, options) = (&self.daemon.client, self.options());
+        block_on(with_progress(client, &self.name, &vectors, &options))?;
+        terminal::print(|out| {
+            writeln!(
+                out,
+                "imported {} of dimension {} into {:?} in {:.1} s",
+                count(vectors.rows(), "vector", "vectors"),
+                vectors.dimension(),
+                self.name,
+                started.elapsed().as_secs_f64(),
+            )
+        })
+    }
+
+    fn options(&self) -> ImportOptions {
+        let mut options = ImportOptions::new(match self.distance {
+            DistanceName::Cosine => Distance::Cosine,
+            DistanceName::Euclid => Distance::Euclid,
+            DistanceName::Dot => Distance::Dot,
+        });
+        options.hint_bytes = self.hint_bytes;
+        options.profile = match self.profile {
+            ProfileName::Default => Profile::Default,
+            ProfileName::Paper => Profile::Paper,
+        };
+        options
+    }
+}
+
+/// Imports, and on a terminal shows how far the daemon has come.
+pub(super) async fn with_progress(
+    client: &Client,
+    name: &str,
+    vectors: &Vectors,
+    options: &ImportOptions,
+) -> Result<()> {
+    let bar = terminal::progress_bar("waiting", BAR_STEPS);
+    tokio::select! {
+        imported = client.import(name, vectors, options) => Ok(imported?),
+        never = follow(client, name, &bar), if !bar.is_hidden() => match never {},
+    }
+}
+
+async fn follow(client: &Client, name: &str, bar: &ProgressBar) -> Infallible {
+    loop {
+        tokio::time::sleep(POLL_INTERVAL).await;
+        // If the daemon is in trouble, the import itself will say so.
+        if let Ok(Some(progress)) = client.import_progress(name).await {
+            bar.set_message(printable(&progress.stage));
+            bar.set_position((progress.fraction * BAR_STEPS as f32) as u64);
+        }
+    }
+}

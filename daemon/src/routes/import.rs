@@ -1,0 +1,263 @@
+//! `PUT` and `GET /collections/{name}/import`.
+//!
+//! The handler reads the rows and passes them to a blocking thread, which builds the collection.
+//! When the client goes away the handler is dropped, and that cancels the build.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use axum::extract::{RawQuery, State};
+use axum::response::Response;
+use bytes::Bytes;
+use serde::Deserialize;
+use sottovec_client::api::{self, Distance, ImportProgress};
+use sottovec_collection::{
+    Collection, Error, Import, ImportMonitor, Metric, Profile, Settings, Stage,
+};
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+
+use super::reply::{Refusal, Stopwatch};
+use super::{Daemon, NameInPath, RequestBody, collection_name};
+
+/// Pieces of the body that may wait for the builder. Beyond them, the client waits.
+const PIECES_QUEUED_MAX: usize = 4;
+
+const COMPONENT_BYTES: usize = size_of::<f32>();
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Parameters {
+    points: usize,
+    dimension: usize,
+    #[serde(default)]
+    distance: Distance,
+    #[serde(default)]
+    profile: api::Profile,
+    hint_bytes: Option<usize>,
+}
+
+/// What the handler tells the builder.
+enum Feed {
+    Rows(Bytes),
+    /// The body has ended, at the right length. Without this, the builder creates nothing.
+    Complete,
+}
+
+pub(super) async fn import(
+    State(daemon): State<Arc<Daemon>>,
+    name: NameInPath,
+    RawQuery(parameters): RawQuery,
+    body: RequestBody,
+) -> Response {
+    let stopwatch = Stopwatch::start();
+    let created = create(&daemon, name, &parameters.unwrap_or_default(), body).await;
+    stopwatch.reply(created.map(|()| true))
+}
+
+pub(super) async fn progress(State(daemon): State<Arc<Daemon>>, name: NameInPath) -> Response {
+    let stopwatch = Stopwatch::start();
+    stopwatch.reply(collection_name(name).and_then(|name| daemon.imports.progress(&name)))
+}
+
+async fn create(
+    daemon: &Daemon,
+    name: NameInPath,
+    parameters: &str,
+    body: RequestBody,
+) -> Result<(), Refusal> {
+    let name = collection_name(name)?;
+    let parameters: Parameters = serde_urlencoded::from_str(parameters)
+        .map_err(|error| Refusal::invalid(format!("bad import parameters: {error}")))?;
+    if let Some(declared) = body.declared_bytes() {
+        parameters.check_body_bytes(declared)?;
+    }
+
+    // The body is not read before this succeeds, so a client that waits to be asked sends nothing.
+    let import = admit(daemon, name.clone(), &parameters).await?;
+    let tracked = daemon.imports.track(name, import.monitor());
+    let (feed, fed) = mpsc::channel(PIECES_QUEUED_MAX);
+    let mut builder = spawn_blocking(move || build(import, fed));
+
+    let mut stopping = daemon.stopping.clone();
+    let transfer = async {
+        let forwarded = forward(body, &parameters, feed).await;
+        // Awaited after a bad body too, so that the name is free by the time the client hears.
+        (forwarded, (&mut builder).await)
+    };
+    let (forwarded, built) = tokio::select! {
+        outcome = transfer => outcome,
+        () = async { drop(stopping.wait_for(|&stopping| stopping).await) } => {
+            drop(tracked);
+            let message = "the daemon is stopping, so it cancelled the import; import again later";
+            // The import may have been past the point of no return.
+            return match builder.await {
+                Ok(Ok(Some(_))) => Ok(()),
+                _ => Err(Refusal::unavailable(message)),
+            };
+        }
+    };
+    forwarded?;
+    let collection = built.map_err(|_| Refusal::bug())??;
+    collection.map(drop).ok_or_else(Refusal::bug)
+}
+
+/// Has the name, the settings and the room checked and reserved.
+async fn admit(daemon: &Daemon, name: String, parameters: &Parameters) -> Result<Import, Refusal> {
+    let (settings, points) = (parameters.settings()?, parameters.points);
+    let database = Arc::clone(&daemon.database);
+    let admitted = spawn_blocking(move || database.import(&name, &settings, points)).await;
+    Ok(admitted.map_err(|_| Refusal::bug())??)
+}
+
+/// Passes the body to the builder. If the builder stops listening, its own result says why.
+async fn forward(
+    mut body: RequestBody,
+    parameters: &Parameters,
+    feed: mpsc::Sender<Feed>,
+) -> Result<(), Refusal> {
+    let mut received_bytes = 0;
+    while let Some(piece) = body.next().await? {
+        received_bytes += piece.len() as u64;
+        if received_bytes > parameters.body_bytes() {
+            break;
+        }
+        if feed.send(Feed::Rows(piece)).await.is_err() {
+            return Ok(());
+        }
+    }
+    parameters.check_body_bytes(received_bytes)?;
+    let _ = feed.send(Feed::Complete).await;
+    Ok(())
+}
+
+/// Returns `None` if the feed ends before it is complete.
+fn build(mut import: Import, mut fed: mpsc::Receiver<Feed>) -> Result<Option<Collection>, Error> {
+    let mut decoder = Decoder::default();
+    while let Some(feed) = fed.blocking_recv() {
+        match feed {
+            Feed::Rows(piece) => import.push(decoder.decode(&piece))?,
+            Feed::Complete => return import.finish().map(Some),
+        }
+    }
+    Ok(None)
+}
+
+impl Parameters {
+    fn settings(&self) -> Result<Settings, Refusal> {
+        let metric = match self.distance {
+            Distance::Cosine => Metric::Cosine,
+            Distance::Dot => Metric::Dot,
+            Distance::Euclid => Metric::Euclid,
+            _ => return Err(Refusal::unsupported("this `distance`")),
+        };
+        let mut settings = Settings::new(self.dimension, metric);
+        settings.hint_bytes = self.hint_bytes;
+        settings.profile = match self.profile {
+            api::Profile::Default => Profile::Default,
+            api::Profile::Paper => Profile::Paper,
+            _ => return Err(Refusal::unsupported("this `profile`")),
+        };
+        Ok(settings)
+    }
+
+    fn body_bytes(&self) -> u64 {
+        let components = (self.points as u64).saturating_mul(self.dimension as u64);
+        components.saturating_mul(COMPONENT_BYTES as u64)
+    }
+
+    fn check_body_bytes(&self, found: u64) -> Result<(), Refusal> {
+        let (points, dimension, needed) = (self.points, self.dimension, self.body_bytes());
+        if found == needed {
+            return Ok(());
+        }
+        let fault = if found < needed { "short" } else { "long" };
+        Err(Refusal::invalid(format!(
+            "the body is too {fault}: {points} points of {dimension} float32 components take \
+             {needed} bytes; correct `points`, `dimension` or the body"
+        )))
+    }
+}
+
+/// Turns pieces of any length into little-endian components.
+#[derive(Default)]
+struct Decoder {
+    /// Between calls, the start of a component that the last piece cut in two.
+    bytes: Vec<u8>,
+    components: Vec<f32>,
+}
+
+impl Decoder {
+    fn decode(&mut self, piece: &[u8]) -> &[f32] {
+        self.bytes.extend_from_slice(piece);
+        let (whole, _) = self.bytes.as_chunks::<COMPONENT_BYTES>();
+        self.components.clear();
+        self.components
+            .extend(whole.iter().copied().map(f32::from_le_bytes));
+        self.bytes.drain(..self.components.len() * COMPONENT_BYTES);
+        &self.components
+    }
+}
+
+/// The imports that are under way, by name.
+#[derive(Default)]
+pub(super) struct Running(Mutex<HashMap<String, Weak<Tracked>>>);
+
+/// Keeps an import listed as running. Dropping it cancels the import, unless that has finished.
+struct Tracked(ImportMonitor);
+
+impl Running {
+    fn track(&self, name: String, monitor: ImportMonitor) -> Arc<Tracked> {
+        let tracked = Arc::new(Tracked(monitor));
+        let mut running = self.lock();
+        running.retain(|_, import| import.strong_count() > 0);
+        running.insert(name, Arc::downgrade(&tracked));
+        tracked
+    }
+
+    fn progress(&self, name: &str) -> Result<ImportProgress, Refusal> {
+        let tracked = self.lock().get(name).and_then(Weak::upgrade);
+        let Some(progress) = tracked.map(|tracked| tracked.0.progress()) else {
+            let message = format!("no import into {name:?} is running");
+            return Err(Refusal::not_found(message));
+        };
+        let stage = match progress.stage {
+            Stage::Receiving => "receiving",
+            Stage::Training => "training",
+            Stage::Encoding => "encoding",
+            Stage::Linking => "linking",
+            Stage::Writing => "writing",
+            Stage::Loading => "loading",
+            _ => "building",
+        };
+        Ok(ImportProgress::new(stage, progress.fraction))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, Weak<Tracked>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Tracked {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Decoder;
+
+    #[test]
+    fn components_survive_being_cut_anywhere() {
+        let components = [1.5, -2.25e9, 3.125e-7, f32::MAX];
+        let bytes = components.map(f32::to_le_bytes).concat();
+        for piece_bytes in 1..=bytes.len() {
+            let (mut decoder, mut decoded) = (Decoder::default(), Vec::new());
+            for piece in bytes.chunks(piece_bytes) {
+                decoded.extend_from_slice(decoder.decode(piece));
+            }
+            assert_eq!(decoded, components, "in pieces of {piece_bytes}");
+        }
+    }
+}

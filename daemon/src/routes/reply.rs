@@ -1,0 +1,151 @@
+//! Qdrant's envelope around every result and every error.
+
+use std::time::Instant;
+
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::Response;
+use serde::Serialize;
+use sottovec_collection::ErrorKind;
+
+/// A message may quote the request, which may be huge.
+const MESSAGE_CHARS_MAX: usize = 1000;
+
+/// Holds the reply to a usual search without growing.
+const REPLY_BYTES_USUAL: usize = 1024;
+
+/// Why a request is not served. Qdrant's client shows 200 bytes of it, so the cause goes first.
+#[derive(Debug)]
+pub(super) struct Refusal {
+    pub(super) status: StatusCode,
+    pub(super) message: String,
+}
+
+impl Refusal {
+    fn new(status: StatusCode, message: impl AsRef<str>) -> Self {
+        let message = message.as_ref().chars().take(MESSAGE_CHARS_MAX).collect();
+        Self { status, message }
+    }
+
+    pub(super) fn invalid(message: impl AsRef<str>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    /// For a part of a request that would change its result, and so cannot be ignored.
+    pub(super) fn unsupported(feature: &str) -> Self {
+        Self::invalid(format!("{feature} is not supported; leave it out"))
+    }
+
+    pub(super) fn out_of_range(message: impl AsRef<str>) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, message)
+    }
+
+    pub(super) fn not_found(message: impl AsRef<str>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, message)
+    }
+
+    pub(super) fn unavailable(message: impl AsRef<str>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
+    }
+
+    /// For what only a bug can cause, such as a thread that ends without giving its answer.
+    pub(super) fn bug() -> Self {
+        let message = "the daemon met a bug while serving this request; report it, with the log";
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
+    }
+}
+
+impl From<sottovec_collection::Error> for Refusal {
+    fn from(error: sottovec_collection::Error) -> Self {
+        let status = match error.kind() {
+            ErrorKind::Invalid => StatusCode::BAD_REQUEST,
+            ErrorKind::OutOfRange => StatusCode::UNPROCESSABLE_ENTITY,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::AlreadyExists => StatusCode::CONFLICT,
+            ErrorKind::Busy => StatusCode::TOO_MANY_REQUESTS,
+            ErrorKind::Loading | ErrorKind::Cancelled => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorKind::NoRoom => StatusCode::INSUFFICIENT_STORAGE,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, error.to_string())
+    }
+}
+
+/// Times a request, and writes its reply.
+#[derive(Clone, Copy)]
+pub(super) struct Stopwatch(Instant);
+
+#[derive(Serialize)]
+struct Envelope<'a, T> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<&'a T>,
+    status: Status<'a>,
+    time: f32,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status<'a> {
+    Ok,
+    Error(&'a str),
+}
+
+impl Stopwatch {
+    pub(super) fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    pub(super) fn reply(self, outcome: Result<impl Serialize, Refusal>) -> Response {
+        match outcome {
+            Ok(result) => self.success(&result),
+            Err(refusal) => self.failure(&refusal),
+        }
+    }
+
+    pub(super) fn success(self, result: &impl Serialize) -> Response {
+        json(StatusCode::OK, &self.envelope(Some(result), Status::Ok))
+    }
+
+    pub(super) fn failure(self, refusal: &Refusal) -> Response {
+        let envelope = self.envelope::<()>(None, Status::Error(&refusal.message));
+        let mut response = json(refusal.status, &envelope);
+        if let StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS = refusal.status {
+            let seconds = HeaderValue::from_static("1");
+            response.headers_mut().insert(RETRY_AFTER, seconds);
+        }
+        response
+    }
+
+    fn envelope<'a, T>(self, result: Option<&'a T>, status: Status<'a>) -> Envelope<'a, T> {
+        Envelope {
+            result,
+            status,
+            time: self.0.elapsed().as_secs_f32(),
+        }
+    }
+}
+
+pub(super) fn json(status: StatusCode, body: &impl Serialize) -> Response {
+    let mut encoded = Vec::with_capacity(REPLY_BYTES_USUAL);
+    serde_json::to_writer(&mut encoded, body).expect("replies have only string keys");
+    let mut response = Response::new(encoded.into());
+    *response.status_mut() = status;
+    let content_type = HeaderValue::from_static("application/json");
+    response.headers_mut().insert(CONTENT_TYPE, content_type);
+    response
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_refusal_that_may_pass_says_when_to_retry() {
+        let retry_after = |refusal| {
+            let response = Stopwatch::start().failure(&refusal);
+            response.headers().get(RETRY_AFTER).cloned()
+        };
+        assert_eq!(retry_after(Refusal::unavailable("")).unwrap(), "1");
+        assert_eq!(retry_after(Refusal::invalid("")), None);
+    }
+}

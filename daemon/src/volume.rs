@@ -1,0 +1,127 @@
+//! Finding the volume and its key, and deciding whether to open it, format it or refuse it.
+
+use std::env;
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+use sottovec_disk::{Contents, Device, DeviceOptions, DiskError, PAGE_BYTES, Volume, VolumeKey};
+
+use crate::key_file;
+
+const DEFAULT_VOLUME: &str = "volume";
+const DEFAULT_KEY_FILE: &str = "volume.key";
+
+#[derive(clap::Args)]
+pub(crate) struct VolumeArguments {
+    /// A file or a raw block device. A missing file is created, and a blank one is formatted
+    /// [default: $SOTTOVEC_HOME/volume]
+    #[arg(long, value_name = "PATH")]
+    volume: Option<PathBuf>,
+
+    /// The most that a file volume may take, such as 4GiB [default: no limit]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    volume_size: Option<u64>,
+
+    /// Allow overwriting a file or device that holds something other than a sottovec volume
+    #[arg(long)]
+    format: bool,
+
+    /// The volume's key, which is created for a new volume [default: $SOTTOVEC_HOME/volume.key]
+    #[arg(long, value_name = "PATH")]
+    key_file: Option<PathBuf>,
+}
+
+impl VolumeArguments {
+    pub(crate) fn open(&self) -> Result<Volume> {
+        let path = given_or_at_home(self.volume.as_deref(), DEFAULT_VOLUME)?;
+        let key_path = given_or_at_home(self.key_file.as_deref(), DEFAULT_KEY_FILE)?;
+        // Read first, so that a malformed key file leaves no empty volume behind.
+        let key = key_file::read(&key_path)?;
+
+        let mut options = DeviceOptions::default();
+        options.max_file_bytes = self.volume_size;
+        let device = Device::open(&path, &options)?;
+        ensure!(
+            !is_same_file(&path, &key_path),
+            "{path:?} cannot be both the volume and its key file; name two files"
+        );
+        let io_path = device.io_path();
+
+        let contents = Volume::inspect(&device).with_context(|| format!("cannot read {path:?}"))?;
+        let volume = match contents {
+            Contents::Volume => {
+                let Some(key) = key else {
+                    bail!(
+                        "{path:?} holds a volume, but the key file {key_path:?} does not exist; \
+                         name the volume's key with --key-file"
+                    );
+                };
+                Volume::open(device, &key)
+                    .with_context(|| format!("cannot open {path:?} with the key {key_path:?}"))?
+            }
+            // It may be a damaged volume, so not even --format destroys it.
+            Contents::Overwritten => bail!(
+                "{path:?} was a sottovec volume, but its start has been overwritten; if nothing \
+                 else uses it, zero its first {PAGE_BYTES} bytes to open the volume again, or all \
+                 of it to start anew"
+            ),
+            _ if contents != Contents::Blank && !self.format => bail!(
+                "{path:?} holds something other than a sottovec volume; name another with \
+                 --volume, or pass --format to destroy what it holds"
+            ),
+            _ => {
+                format(device, key, &key_path).with_context(|| format!("cannot format {path:?}"))?
+            }
+        };
+        tracing::info!("opened the volume {path:?}, using {io_path}");
+        Ok(volume)
+    }
+}
+
+/// Formats with the key that `key_path` holds, or else with a new one that it will hold.
+fn format(device: Device, stored_key: Option<VolumeKey>, key_path: &Path) -> Result<Volume> {
+    let key_is_new = stored_key.is_none();
+    let key = stored_key.map_or_else(|| key_file::create(key_path), Ok)?;
+    let formatted = Volume::format(device, &key);
+    // After any other failure, something on the device may already be sealed with the key.
+    if key_is_new && matches!(formatted, Err(DiskError::TooSmall { .. })) {
+        fs::remove_file(key_path)?;
+    }
+    let volume = formatted?;
+    tracing::info!("formatted a new volume; it is lost without its key, {key_path:?}");
+    Ok(volume)
+}
+
+/// The path given, or else `name` in sottovec's home folder, which is made if it is missing.
+fn given_or_at_home(given: Option<&Path>, name: &str) -> Result<PathBuf> {
+    if let Some(given) = given {
+        return Ok(given.to_owned());
+    }
+    let home = home().context("cannot find the user's data folder; set SOTTOVEC_HOME")?;
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(&home);
+    made.with_context(|| format!("cannot make the folder {home:?}, so set SOTTOVEC_HOME"))?;
+    Ok(home.join(name))
+}
+
+fn home() -> Option<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
+    variable("SOTTOVEC_HOME").map(PathBuf::from).or_else(|| {
+        let data = variable("XDG_DATA_HOME").map(PathBuf::from);
+        let data = data.filter(|folder| folder.is_absolute());
+        let data = data.or_else(|| Some(env::home_dir()?.join(".local/share")))?;
+        Some(data.join("sottovec"))
+    })
+}
+
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    identity(one).is_some_and(|one| identity(other) == Some(one))
+}
+
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    let size = text.parse::<ByteSize>().map(|size| size.as_u64());
+    size.or(Err("write a size like 512MiB or 4GiB"))
+}

@@ -1,0 +1,87 @@
+//! HTTP by hand, so that a test decides what is sent and when.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, TcpStream};
+
+use serde_json::Value;
+
+use crate::support::{Daemon, assert_contains};
+
+pub(crate) struct Connection(BufReader<TcpStream>);
+
+pub(crate) struct Reply {
+    pub(crate) status: u16,
+    pub(crate) head: String,
+    pub(crate) json: Value,
+}
+
+impl Connection {
+    /// Sends a request's head. `target` is the method and the path.
+    pub(crate) fn start(daemon: &Daemon, target: &str, headers: &[&str]) -> Self {
+        let stream = TcpStream::connect(&daemon.address).unwrap();
+        let mut connection = Self(BufReader::new(stream));
+        let headers: String = headers.iter().flat_map(|line| [line, "\r\n"]).collect();
+        connection.send(format!("{target} HTTP/1.1\r\nhost: test\r\n{headers}\r\n"));
+        connection
+    }
+
+    /// Sends a request's head, and returns once the daemon waits for the body.
+    pub(crate) fn admitted(daemon: &Daemon, target: &str, body_bytes: usize) -> Self {
+        let length = format!("content-length: {body_bytes}");
+        let mut connection = Self::start(daemon, target, &[&length, "expect: 100-continue"]);
+        assert_eq!(connection.reply().status, 100);
+        connection
+    }
+
+    pub(crate) fn send(&mut self, bytes: impl AsRef<[u8]>) {
+        self.0.get_mut().write_all(bytes.as_ref()).unwrap();
+    }
+
+    pub(crate) fn stop_sending(&mut self) {
+        self.0.get_mut().shutdown(Shutdown::Write).unwrap();
+    }
+
+    pub(crate) fn reply(&mut self) -> Reply {
+        let mut head = String::new();
+        while !head.ends_with("\r\n\r\n") {
+            assert_ne!(self.0.read_line(&mut head).unwrap(), 0, "no reply came");
+        }
+        let mut lines = head.lines();
+        let length = lines.find_map(|line| line.strip_prefix("content-length: "));
+        let mut body = vec![0; length.map_or(0, |length| length.parse().unwrap())];
+        self.0.read_exact(&mut body).unwrap();
+        Reply {
+            status: head["HTTP/1.1 ".len()..][..3].parse().unwrap(),
+            json: serde_json::from_slice(&body).unwrap_or_default(),
+            head,
+        }
+    }
+}
+
+/// Sends a whole request before it reads, as Python's clients do.
+pub(crate) fn request(daemon: &Daemon, target: &str, body: impl AsRef<[u8]>) -> Reply {
+    let length = format!("content-length: {}", body.as_ref().len());
+    let mut connection = Connection::start(daemon, target, &[&length]);
+    connection.send(body);
+    connection.reply()
+}
+
+impl Reply {
+    /// The result in Qdrant's envelope of a success.
+    #[track_caller]
+    pub(crate) fn result(&self) -> &Value {
+        assert_eq!(self.status, 200, "{}", self.json);
+        assert_eq!(self.json["status"], "ok");
+        assert!(self.json["time"].is_number());
+        &self.json["result"]
+    }
+
+    /// Checks that this is Qdrant's envelope of an error, which names `cause`.
+    #[track_caller]
+    pub(crate) fn assert_refusal(&self, status: u16, cause: &str) {
+        assert_eq!(self.status, status, "{}", self.json);
+        assert_contains(&self.head, "content-type: application/json");
+        assert_contains(self.json["status"]["error"].as_str().unwrap(), cause);
+        assert!(self.json["time"].is_number());
+    }
+}

@@ -1,0 +1,127 @@
+//! The import routes, with clients that misbehave or go away.
+
+use std::thread;
+use std::time::Duration;
+
+use rustix::process::Signal;
+
+use crate::http::{Connection, request};
+use crate::support::{Daemon, Sandbox, assert_contains, f32_bytes, failed, random_rows};
+
+const IMPORT: &str = "PUT /collections/c/import?points=2&dimension=2";
+const PROGRESS: &str = "GET /collections/c/import";
+
+fn two_rows() -> Vec<u8> {
+    f32_bytes(&[vec![1.0, 0.0], vec![0.0, 1.0]])
+}
+
+/// Starts an import that takes many seconds to build, and returns once the building has begun.
+fn start_long_build(daemon: &Daemon) -> Connection {
+    let rows = f32_bytes(&random_rows(1, 1000, 32));
+    let target = "PUT /collections/c/import?points=200000&dimension=32";
+    let mut importer = Connection::admitted(daemon, target, 200 * rows.len());
+    (0..200).for_each(|_| importer.send(&rows));
+    while request(daemon, PROGRESS, "").result()["stage"] == "receiving" {
+        thread::sleep(Duration::from_millis(10));
+    }
+    importer
+}
+
+#[test]
+fn a_refusal_reaches_a_client_that_sends_everything_first() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve("");
+    let mut rows = vec![0; 16 << 20];
+    rows[..4].copy_from_slice(&f32::NAN.to_le_bytes());
+    let large = "PUT /collections/c/import?points=16384&dimension=256";
+    request(&daemon, large, &rows).assert_refusal(400, "NaN");
+
+    assert_eq!(request(&daemon, IMPORT, two_rows()).result(), true);
+    request(&daemon, large, &rows).assert_refusal(409, "already exists");
+}
+
+#[test]
+fn bad_parameters_are_refused_before_the_body_is_asked_for() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve("");
+    for (parameters, status, cause) in [
+        ("dimension=2", 400, "`points`"),
+        ("points=2&dimension=2&distance=Far", 400, "Cosine"),
+        ("points=2&dimension=2&hints=2", 400, "`hints`"),
+        ("points=2&dimension=0", 422, "dimension"),
+        ("points=2&dimension=9223372036854775808", 422, "dimension"),
+        ("points=18446744073709551615&dimension=2", 422, "points"),
+    ] {
+        let target = format!("PUT /collections/c/import?{parameters}");
+        let headers = ["transfer-encoding: chunked", "expect: 100-continue"];
+        let reply = Connection::start(&daemon, &target, &headers).reply();
+        reply.assert_refusal(status, cause);
+    }
+}
+
+#[test]
+fn a_body_of_the_wrong_length_creates_nothing() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve("");
+    for (bytes, cause) in [(15, "too short"), (17, "too long")] {
+        let body = "0".repeat(bytes);
+        request(&daemon, IMPORT, &body).assert_refusal(400, cause);
+
+        let mut chunked = Connection::start(&daemon, IMPORT, &["transfer-encoding: chunked"]);
+        chunked.send(format!("{bytes:x}\r\n{body}\r\n0\r\n\r\n"));
+        chunked.reply().assert_refusal(400, cause);
+    }
+    let mut cut = Connection::admitted(&daemon, IMPORT, 16);
+    cut.send(&two_rows()[..8]);
+    cut.stop_sending();
+    cut.reply().assert_refusal(400, "broke off");
+
+    assert_eq!(request(&daemon, IMPORT, two_rows()).result(), true);
+}
+
+#[test]
+fn one_import_runs_at_a_time_and_reports_its_progress() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve("");
+    let mut first = Connection::admitted(&daemon, IMPORT, 16);
+    let progress = request(&daemon, PROGRESS, "");
+    assert_eq!(progress.result()["stage"], "receiving");
+    assert_eq!(progress.result()["fraction"], 0.0);
+
+    let second = request(&daemon, &IMPORT.replace("/c/", "/d/"), two_rows());
+    second.assert_refusal(429, "import");
+    assert_contains(&second.head, "retry-after: 1");
+
+    first.send(two_rows());
+    assert_eq!(first.reply().result(), true);
+    request(&daemon, PROGRESS, "").assert_refusal(404, "no import");
+}
+
+#[test]
+fn a_client_that_goes_away_cancels_its_import() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve("");
+    drop(start_long_build(&daemon));
+    // The name stays taken until the builder has noticed. Had it finished, the reply would be 409.
+    let reply = loop {
+        let reply = request(&daemon, IMPORT, two_rows());
+        if reply.status != 429 {
+            break reply;
+        }
+        thread::sleep(Duration::from_millis(10));
+    };
+    assert_eq!(reply.result(), true);
+}
+
+#[test]
+fn a_signal_cancels_an_import() {
+    let sandbox = Sandbox::new();
+    let mut daemon = sandbox.serve("");
+    let mut importer = start_long_build(&daemon);
+    daemon.signal(Signal::TERM);
+    importer.reply().assert_refusal(503, "cancelled");
+    daemon.wait();
+
+    sandbox.write_fbin("query.fbin", &random_rows(2, 1, 32));
+    failed(sandbox.serve("").run("search c query.fbin"), 1, "\"c\"");
+}
