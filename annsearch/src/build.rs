@@ -8,9 +8,13 @@ use rayon::prelude::*;
 use crate::format::{HINT_HEADER_BYTES, HintRecord, TraversalBlock};
 use crate::graph::Graph;
 use crate::kernels::TILE_POINTS;
+use crate::kmeans::{self, Centroids};
 use crate::model::Model;
 use crate::progress::{BuildStage, Progress};
 use crate::{Layout, NodeId};
+
+/// The number of clusters that [`find_regions`] makes.
+const REGIONS: usize = 1024;
 
 /// A finished build, ready to be written out.
 pub struct Built {
@@ -48,9 +52,8 @@ pub fn build(
 
     let mut shuffled: Vec<u32> = (0..rows as u32).collect();
     shuffled.shuffle(&mut StdRng::seed_from_u64(seed));
-    let sample = shuffled.iter().take(Model::training_rows(layout));
-    let sample = sample.flat_map(|&row| &vectors[row as usize * dimension..][..dimension]);
-    let mut model = Model::train(layout, sample.copied().collect(), progress)?;
+    let sample = |rows| gather(vectors, dimension, &shuffled[..shuffled.len().min(rows)]);
+    let mut model = Model::train(layout, sample(Model::training_rows(layout)), progress)?;
 
     let encoding = Progress::new(progress, BuildStage::Encoding, rows);
     let (record_bytes, pruning_bytes) = (layout.hint_record_bytes(), pruning_hint_stride(layout));
@@ -63,13 +66,16 @@ pub fn build(
             model.encode(vectors, records, pruning_hints);
             encoding.advance(vectors.len() / dimension)
         })?;
+    let regions = match layout.lists() {
+        1 => find_regions(&model, vectors, &sample(32 * REGIONS), &encoding)?,
+        _ => hint_records
+            .chunks_exact(record_bytes)
+            .map(HintRecord::list_of)
+            .collect(),
+    };
     encoding.finish()?;
 
-    let lists: Vec<u16> = hint_records
-        .chunks_exact(record_bytes)
-        .map(HintRecord::list_of)
-        .collect();
-    let graph = Graph::build(layout, vectors, &shuffled, &lists, progress)?;
+    let graph = Graph::build(layout, vectors, &shuffled, &regions, progress)?;
     model.medoid = graph.medoid();
     Some(Built {
         model,
@@ -77,6 +83,34 @@ pub fn build(
         pruning_hints,
         graph,
     })
+}
+
+fn gather(vectors: &[f32], dimension: usize, rows: &[u32]) -> Vec<f32> {
+    let row = |&row: &u32| &vectors[row as usize * dimension..][..dimension];
+    rows.iter().map(row).collect::<Vec<_>>().concat()
+}
+
+/// Clusters the vectors of an index with no lists, only so that linking uses the cache well.
+fn find_regions(
+    model: &Model,
+    vectors: &[f32],
+    sample: &[f32],
+    progress: &Progress<'_>,
+) -> Option<Vec<u16>> {
+    let dimension = model.layout.dimension();
+    let sample = model.space.project_rows(sample);
+    let centroids = Centroids::train(&sample, dimension, REGIONS, progress)?;
+    let mut regions = vec![0; vectors.len() / dimension];
+    (vectors.par_chunks(TILE_POINTS * dimension))
+        .zip(regions.par_chunks_mut(TILE_POINTS))
+        .try_for_each(|(vectors, regions)| {
+            let tile = kmeans::tile(&model.space.project_rows(vectors), dimension);
+            for (region, nearest) in regions.iter_mut().zip(centroids.nearest(&tile)) {
+                *region = nearest as u16;
+            }
+            progress.advance(0)
+        })?;
+    Some(regions)
 }
 
 impl Built {

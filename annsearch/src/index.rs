@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use crate::Layout;
 use crate::format::{CorruptIndex, Hint, HintRecord};
-use crate::kernels::{self, HintBatch, SCREEN_HINTS, SCREEN_OVERREAD_BYTES};
+use crate::kernels::{HintBatch, SCREEN_HINTS, SCREEN_OVERREAD_BYTES};
+use crate::memory::{self, large_vec};
 use crate::model::Model;
 use crate::pq::Gain;
 use crate::search::TableMaker;
@@ -58,10 +59,10 @@ impl Rows {
         let padded = rows + SCREEN_HINTS;
         Self {
             code_bytes,
-            codes: Vec::with_capacity(padded * code_bytes + SCREEN_OVERREAD_BYTES),
-            gains: Vec::with_capacity(padded),
-            offsets: Vec::with_capacity(padded),
-            nodes: Vec::with_capacity(rows),
+            codes: large_vec(padded * code_bytes + SCREEN_OVERREAD_BYTES),
+            gains: large_vec(padded),
+            offsets: large_vec(padded),
+            nodes: large_vec(rows),
         }
     }
 
@@ -74,7 +75,10 @@ impl Rows {
         }
     }
 
-    pub(crate) fn batch(&self, first: usize) -> HintBatch<'_> {
+    /// The hints from row `first`, in a scan that will soon reach row `upcoming`.
+    pub(crate) fn batch(&self, first: usize, upcoming: usize) -> HintBatch<'_> {
+        memory::prefetch(&self.gains[upcoming..][..SCREEN_HINTS]);
+        memory::prefetch(&self.offsets[upcoming..][..SCREEN_HINTS]);
         HintBatch {
             codes: &self.codes[first * self.code_bytes..],
             gains: self.gains[first..]
@@ -83,14 +87,14 @@ impl Rows {
             offsets: self.offsets[first..]
                 .first_chunk()
                 .expect("the column is padded"),
+            upcoming_codes: &self.codes[upcoming * self.code_bytes..],
         }
     }
 
-    /// Starts to load the hints of up to [`SCREEN_HINTS`] rows.
-    pub(crate) fn prefetch(&self, first: usize, count: usize) {
-        kernels::prefetch(&self.codes[first * self.code_bytes..][..count * self.code_bytes]);
-        kernels::prefetch(&self.gains[first..][..count]);
-        kernels::prefetch(&self.offsets[first..][..count]);
+    pub(crate) fn prefetch(&self, row: usize) {
+        memory::prefetch(&self.codes[row * self.code_bytes..][..self.code_bytes]);
+        memory::prefetch(&self.gains[row..=row]);
+        memory::prefetch(&self.offsets[row..=row]);
     }
 
     fn push(&mut self, node: u32, hint: Hint<'_>) {
@@ -132,7 +136,7 @@ impl IndexLoader {
         Ok(Self {
             model: Model::from_bytes(layout, model)?,
             rows: Rows::with_capacity(capacity, layout.hint_bytes()),
-            list_of_node: Vec::with_capacity(capacity),
+            list_of_node: large_vec(capacity),
         })
     }
 

@@ -92,7 +92,7 @@ impl Layout {
             hint_bytes: hint_bytes.min(dimension) as u16,
             pruning_hint_bytes: (dimension / 3).max(64).min(dimension) as u16,
             lists: match start {
-                Start::Seeded => (2 * capacity.isqrt()).min(16_384) as u16,
+                Start::Seeded => default_lists(dimension, capacity) as u16,
                 Start::Medoid => 1,
             },
         })
@@ -241,4 +241,11 @@ impl Layout {
     pub(crate) fn neighbour_list_bytes(&self) -> usize {
         self.degree() * self.node_id_bytes()
     }
+}
+
+/// More lists make hints finer and scans shorter, but a search reads every centroid. So there are
+/// 4√capacity of them, and fewer as centroids grow beyond 128 components.
+fn default_lists(dimension: usize, capacity: u32) -> u64 {
+    let squared = 16 * u64::from(capacity) * 128 / dimension.max(128) as u64;
+    squared.isqrt().clamp(1, 16_384)
 }

@@ -63,6 +63,7 @@ mod index;
 mod kernels;
 mod kmeans;
 mod layout;
+mod memory;
 mod metric;
 mod model;
 mod pq;

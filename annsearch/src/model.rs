@@ -43,9 +43,13 @@ impl Model {
         progress.advance(0)?;
 
         let space = Space::fit(&sample, dimension);
-        let mut rows = project(&space, &sample);
+        let mut rows = space.project_rows(&sample);
         drop(sample);
-        let centroids = Centroids::train(&rows, dimension, layout.lists(), &progress)?;
+        let centroids = match layout.lists() {
+            // One outlier would drag a lone mean away from every other point. The centre stays put.
+            1 => Centroids::new(vec![0.0; dimension], dimension),
+            lists => Centroids::train(&rows, dimension, lists, &progress)?,
+        };
 
         rows.truncate(codebook_rows * dimension);
         rows.par_chunks_mut(TILE_POINTS * dimension)
@@ -76,7 +80,7 @@ impl Model {
     /// Writes the hint records and pruning hints of up to [`TILE_POINTS`] vectors.
     pub(crate) fn encode(&self, vectors: &[f32], records: &mut [u8], pruning_hints: &mut [u8]) {
         let dimension = self.layout.dimension();
-        let mut errors = project(&self.space, vectors);
+        let mut errors = self.space.project_rows(vectors);
         let lists = subtract_nearest(&self.centroids, &mut errors, dimension);
         let traversal = self.traversal.encode(&mut errors);
         let pruning = self.pruning.encode(&mut errors);
@@ -176,14 +180,6 @@ impl Model {
             pruning: Codebook::from_values(pruning, layout.pruning_hint_bytes()),
         })
     }
-}
-
-fn project(space: &Space, vectors: &[f32]) -> Vec<f32> {
-    let mut rows = Vec::with_capacity(vectors.len());
-    for vector in vectors.chunks_exact(space.centre.len()) {
-        rows.extend(space.project(vector, Space::REACH));
-    }
-    rows
 }
 
 /// Takes its nearest centroid from each of up to [`TILE_POINTS`] rows, and says which that was.

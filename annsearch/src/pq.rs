@@ -144,13 +144,23 @@ impl Codebook {
     /// Adds `factor` times the codewords of `code` to `vector`.
     pub(crate) fn add_decoded(&self, code: &[u8], factor: f32, vector: &mut [f32]) {
         for ((run, codewords), &byte) in self.runs.iter().zip(code) {
-            for (sum, value) in vector[run.clone()]
-                .iter_mut()
-                .zip(codewords.row(byte.into()))
-            {
-                *sum += factor * value;
+            let (sums, codeword) = (&mut vector[run.clone()], codewords.row(byte.into()));
+            // A constant length spares these common, tiny runs the set-up of a vectorised loop.
+            match sums.len() {
+                2 => add_scaled(&mut sums[..2], factor, &codeword[..2]),
+                3 => add_scaled(&mut sums[..3], factor, &codeword[..3]),
+                4 => add_scaled(&mut sums[..4], factor, &codeword[..4]),
+                8 => add_scaled(&mut sums[..8], factor, &codeword[..8]),
+                _ => add_scaled(sums, factor, codeword),
             }
         }
+    }
+}
+
+#[inline]
+fn add_scaled(sums: &mut [f32], factor: f32, values: &[f32]) {
+    for (sum, value) in sums.iter_mut().zip(values) {
+        *sum += factor * value;
     }
 }
 

@@ -6,6 +6,8 @@ use crate::{Layout, Start};
 
 /// The widest round of a walk from the medoid, as in the Onyx paper.
 const MEDOID_BEAM_WIDTH: usize = 16;
+/// Scanning this many hints takes about as long as one access.
+const MIN_SCANNED_HINTS: usize = 4096;
 
 /// The accesses that a search makes, whatever it looks for and whatever it finds.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -26,7 +28,14 @@ impl Schedule {
         let (rounds, first_round_accesses, scanned_hints) = match layout.start() {
             Start::Seeded => {
                 let rounds = (accesses.ilog2() as usize).saturating_sub(2).max(1);
-                (rounds, accesses.div_ceil(rounds), 1000 * accesses)
+                // The seeds are better than most of what the graph adds, so the first round is the largest.
+                let first_round_accesses = 2 * accesses / (rounds + 1);
+                let scanned_hints = 5 * (capacity as u64 * accesses as u64).isqrt() as usize;
+                (
+                    rounds,
+                    first_round_accesses,
+                    scanned_hints.max(MIN_SCANNED_HINTS),
+                )
             }
             Start::Medoid => {
                 let rounds = 1 + (accesses - 1).div_ceil(MEDOID_BEAM_WIDTH).max(10);

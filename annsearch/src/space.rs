@@ -45,6 +45,15 @@ impl Space {
             .map(move |component| (component * scale) as f32)
     }
 
+    /// Projects each of a run of vectors to within [`Self::REACH`].
+    pub(crate) fn project_rows(&self, vectors: &[f32]) -> Vec<f32> {
+        let mut rows = Vec::with_capacity(vectors.len());
+        for vector in vectors.chunks_exact(self.centre.len()) {
+            rows.extend(self.project(vector, Self::REACH));
+        }
+        rows
+    }
+
     fn centred(&self, vector: &[f32]) -> impl Iterator<Item = f64> {
         vector
             .iter()

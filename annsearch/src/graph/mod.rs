@@ -1,7 +1,7 @@
 //! The proximity graph: Vamana (Subramanya et al., DiskANN, NeurIPS 2019), built in parallel.
 //!
 //! Linking waits mostly for memory, so it works on compact copies of the vectors, renumbered so
-//! that each list's points lie together. In this module a *point* is such a new number.
+//! that each region's points lie together. In this module a *point* is such a new number.
 
 mod points;
 mod vamana;
@@ -27,18 +27,18 @@ pub(crate) struct Graph {
 
 impl Graph {
     /// Links the rows of `vectors`. `shuffled` holds every row's number, in random order, and rows
-    /// with the same entry in `lists` are near each other.
+    /// with the same entry in `regions` are near each other.
     pub(crate) fn build(
         layout: &Layout,
         vectors: &[f32],
         shuffled: &[u32],
-        lists: &[u16],
+        regions: &[u16],
         observer: Observer<'_>,
     ) -> Option<Self> {
         let work = shuffled.len() * (INSERTION_WORK + 1);
         let progress = Progress::new(observer, BuildStage::Linking, work);
         let mut node_of_point = shuffled.to_vec();
-        node_of_point.par_sort_by_key(|&node| lists[node as usize]);
+        node_of_point.par_sort_by_key(|&node| regions[node as usize]);
         let mut point_of_node = vec![0; shuffled.len()];
         for (point, &node) in (0..).zip(&node_of_point) {
             point_of_node[node as usize] = point;
@@ -49,7 +49,7 @@ impl Graph {
 
         // Long edges come from inserting in random order, and speed from inserting neighbours one
         // after another. Waves get both: each is a random sample as large as the graph so far,
-        // inserted list by list.
+        // inserted region by region.
         let mut order: Vec<u32> = shuffled
             .iter()
             .map(|&node| point_of_node[node as usize])

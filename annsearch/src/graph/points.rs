@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use rayon::prelude::*;
 
 use super::POINTS_PER_TASK;
-use crate::kernels::{self, Kernels, Line};
+use crate::kernels::{Kernels, Line};
+use crate::memory::{self, large_vec};
 use crate::metric::length;
 use crate::progress::Progress;
 use crate::ranked::Ranked;
@@ -52,7 +53,9 @@ impl Points {
         let steps_per_unit = f32::from(Line::MAX) / reach;
 
         let lines_per_point = dimension.div_ceil(Line::COMPONENTS);
-        let mut lines = vec![Line([0; Line::COMPONENTS]); node_of_point.len() * lines_per_point];
+        let line_count = node_of_point.len() * lines_per_point;
+        let mut lines = large_vec(line_count);
+        lines.resize(line_count, Line([0; Line::COMPONENTS]));
         (lines.par_chunks_mut(POINTS_PER_TASK * lines_per_point))
             .zip(node_of_point.par_chunks(POINTS_PER_TASK))
             .try_for_each(|(lines, nodes)| {
@@ -99,7 +102,7 @@ impl Points {
 
     /// Fetches the start of a point. The hardware follows on from there.
     pub(super) fn prefetch(&self, point: u32) {
-        kernels::prefetch(&self.get(point)[..self.lines_per_point.min(4)]);
+        memory::prefetch(&self.get(point)[..self.lines_per_point.min(4)]);
     }
 
     fn get(&self, point: u32) -> &[Line] {

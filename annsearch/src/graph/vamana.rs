@@ -7,8 +7,8 @@ use rayon::prelude::*;
 
 use super::POINTS_PER_TASK;
 use super::points::Points;
-use crate::kernels;
 use crate::layout::DEGREE;
+use crate::memory::{self, large_vec};
 use crate::progress::Progress;
 use crate::ranked::Ranked;
 
@@ -115,7 +115,8 @@ impl<'a> Vamana<'a> {
     pub(super) const BYTES_PER_POINT: usize = size_of::<Mutex<Edges>>();
 
     pub(super) fn new(points: &'a Points, medoid: u32, degree: usize, beam_width: usize) -> Self {
-        let edges = (0..points.len()).map(|_| Mutex::new(Edges::NONE)).collect();
+        let mut edges = large_vec(points.len());
+        edges.resize_with(points.len(), || Mutex::new(Edges::NONE));
         Self {
             points,
             medoid,
@@ -190,7 +191,7 @@ impl<'a> Vamana<'a> {
                 let place = beam.partition_point(|&(other, _)| other < ranked);
                 beam.insert(place, (ranked, false));
                 cursor = cursor.min(place);
-                kernels::prefetch(slice::from_ref(&self.edges[point as usize]));
+                memory::prefetch(slice::from_ref(&self.edges[point as usize]));
             }
         }
     }

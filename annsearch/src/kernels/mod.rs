@@ -34,6 +34,8 @@ pub(crate) struct HintBatch<'a> {
     pub(crate) codes: &'a [u8],
     pub(crate) gains: &'a [Gain; SCREEN_HINTS],
     pub(crate) offsets: &'a [f32; SCREEN_HINTS],
+    /// The codes of a later batch, which a kernel may prefetch as it works.
+    pub(crate) upcoming_codes: &'a [u8],
 }
 
 /// A lookup table in bytes. A code's value is `base + step × (the sum of its entries)`.
@@ -133,17 +135,4 @@ impl Kernels {
         // SAFETY: The CPU has the function's target features, by the type's invariant.
         unsafe { (self.screen)(table, hints, bar) }
     }
-}
-
-/// Starts to load `items` into the cache, where the CPU lets a program ask for that.
-#[inline]
-pub(crate) fn prefetch<T>(items: &[T]) {
-    #[cfg(target_arch = "x86_64")]
-    for offset in (0..size_of_val(items)).step_by(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: The instruction needs SSE, which every x86-64 CPU has, and it cannot fault.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(items.as_ptr().cast::<i8>().wrapping_add(offset)) }
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = items;
 }

@@ -20,9 +20,13 @@ fn screen(table: &ByteTable, hints: &HintBatch<'_>, bar: f32) -> u64 {
     // Looked-up bytes are added in pairs, as 16-bit words. The odd bytes are also added alone, and
     // taking them out again leaves the sums of the even ones.
     let (mut pair_sums, mut odd_sums) = (_mm512_setzero_si512(), _mm512_setzero_si512());
+    // A batch has a cache line for each byte of a code. Asking for them all at once would stall.
+    let mut upcoming = hints.upcoming_codes.as_ptr();
     for (group, entries) in table.entries.chunks(16).enumerate() {
         let columns = transpose(&hints.codes[16 * group..], code_bytes);
         for (entries, &column) in entries.iter().zip(&columns) {
+            _mm_prefetch::<_MM_HINT_T0>(upcoming.cast());
+            upcoming = upcoming.wrapping_add(SCREEN_HINTS);
             let values = look_up(entries, column);
             pair_sums = _mm512_add_epi16(pair_sums, values);
             odd_sums = _mm512_add_epi16(odd_sums, _mm512_srli_epi16::<8>(values));
@@ -56,18 +60,25 @@ fn screen(table: &ByteTable, hints: &HintBatch<'_>, bar: f32) -> u64 {
 #[target_feature(enable = "avx512f,avx512bw")]
 fn transpose(codes: &[u8], code_bytes: usize) -> [__m512i; 16] {
     assert!(codes.len() >= (SCREEN_HINTS - 1) * code_bytes + SCREEN_OVERREAD_BYTES);
-    let mut rows = [_mm512_setzero_si512(); 16];
-    for (i, row) in rows.iter_mut().enumerate() {
+    let row = |first_code: usize| {
         let load = |lane: usize| {
-            let code = 32 * (i % 2) + 8 * lane + i / 2;
-            // SAFETY: With `i` below 16 and `lane` below 4, `code` is at most 63, so the assertion
-            // above puts these 16 bytes inside `codes`. The load needs no alignment.
-            unsafe { _mm_loadu_si128(codes.as_ptr().add(code * code_bytes).cast()) }
+            // SAFETY: `first_code` is at most 39 and `lane` at most 3, so this is one of the 64
+            // codes, and the assertion puts its 16 bytes inside `codes`. They need no alignment.
+            unsafe {
+                _mm_loadu_si128(
+                    codes
+                        .as_ptr()
+                        .add((first_code + 8 * lane) * code_bytes)
+                        .cast(),
+                )
+            }
         };
-        *row = _mm512_castsi128_si512(load(0));
-        *row = _mm512_inserti32x4::<1>(*row, load(1));
-        *row = _mm512_inserti32x4::<2>(*row, load(2));
-        *row = _mm512_inserti32x4::<3>(*row, load(3));
+        let row = _mm512_inserti32x4::<1>(_mm512_castsi128_si512(load(0)), load(1));
+        _mm512_inserti32x4::<3>(_mm512_inserti32x4::<2>(row, load(2)), load(3))
+    };
+    let mut rows = [_mm512_setzero_si512(); 16];
+    for i in 0..8 {
+        (rows[2 * i], rows[2 * i + 1]) = (row(i), row(32 + i));
     }
     // Four perfect shuffles transpose the 16 × 16 bytes in each lane.
     interleave(interleave(interleave(interleave(rows))))

@@ -10,8 +10,11 @@ use crate::kernels::{Kernels, SCREEN_HINTS};
 use crate::ranked::Ranked;
 use crate::{Index, Metric};
 
-/// Under `Dot`, the best of a list beats its centroid by about this many times its largest gain.
-const DOT_OPTIMISM: f32 = 2.0;
+/// Under `Dot`, a list is ranked as if its centroid were better by this many times its largest
+/// gain, because the widest lists hold the longest vectors.
+const DOT_OPTIMISM: f32 = 1.0;
+/// How many batches ahead of the scan hints are fetched from memory.
+const PREFETCH_BATCHES: usize = 2;
 
 /// The `count` nodes of lowest traversal cost among `scanned_hints` hints, in no particular order.
 pub(super) fn seeds(
@@ -25,12 +28,12 @@ pub(super) fn seeds(
     let mut bar = f32::INFINITY;
     let batches = batches(index, estimator, scanned_hints);
     for (i, (list, rows)) in batches.iter().enumerate() {
-        if let Some((_, ahead)) = batches.get(i + 2) {
-            index.rows.prefetch(ahead.start, ahead.len());
-        }
+        let upcoming = batches
+            .get(i + PREFETCH_BATCHES)
+            .map_or(0, |(_, rows)| rows.start);
         // The table of bytes only rules hints out. Those that pass are scored in full, so its
         // rounding costs time where it is coarse, rather than recall.
-        let hints = index.rows.batch(rows.start);
+        let hints = index.rows.batch(rows.start, upcoming);
         let mut passed = kernels.screen(&table, &hints, bar - estimator.list_costs[*list]);
         passed &= u64::MAX >> (SCREEN_HINTS - rows.len());
         while passed != 0 {

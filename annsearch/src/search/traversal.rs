@@ -8,7 +8,7 @@ use crate::ranked::{self, Ranked};
 use crate::{Index, Schedule, Start};
 
 /// A vote lowers a node's cost by this many times the typical error of a traversal hint.
-const VOTE_WEIGHT: f32 = 0.3;
+const VOTE_WEIGHT: f32 = 0.25;
 
 pub(super) struct Traversal {
     estimator: Estimator,
@@ -101,12 +101,13 @@ impl Traversal {
             } else {
                 0.0
             };
-            let live = |node| Some((node, index.row_of(node)?, discount));
-            neighbours.extend(block.neighbours().filter_map(live));
+            neighbours.extend(block.neighbours().map(|node| (node, discount)));
         }
-        neighbours
-            .iter()
-            .for_each(|&(_, row, _)| index.rows.prefetch(row, 1));
+        let live = |(node, discount)| Some((node, index.row_of(node)?, discount));
+        let neighbours: Vec<_> = neighbours.into_iter().filter_map(live).collect();
+        for &(_, row, _) in &neighbours {
+            index.rows.prefetch(row);
+        }
         for (node, row, discount) in neighbours {
             let cost = || {
                 self.estimator

@@ -1,0 +1,8 @@
+//! Tests of the public API, on seeded synthetic data.
+
+mod building;
+mod edge_cases;
+mod formats;
+mod privacy;
+mod recall;
+mod store;
