@@ -1,0 +1,150 @@
+//! A disk that fails, loses power or fills up, and a host that tampers.
+
+use sottovec_collection::ErrorKind;
+use sottovec_disk::{Fault, IoEvent, IoKind};
+
+use super::*;
+
+/// The first rounds of a search. They come before any eviction.
+fn first_reads(trace: Vec<IoEvent>) -> Vec<IoEvent> {
+    trace
+        .into_iter()
+        .filter(|event| event.bytes <= 1024)
+        .take(8)
+        .collect()
+}
+
+#[test]
+fn a_failed_read_fails_the_search_and_a_retry_reads_other_slots() {
+    let (disk, points) = (disk(), points(2_000, 1));
+    let device = disk.device();
+    let database = create(&device);
+    let collection = import(&database, "points", &settings(), &points).unwrap();
+    let recorder = device.record();
+    let mut attempts: Vec<Vec<IoEvent>> = Vec::new();
+    for reads_before_failure in [3, 9, 20] {
+        disk.inject(Fault::Fail(IoKind::Read), reads_before_failure);
+        let error = collection.search(query(&points[7])).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Internal, "{error}");
+        database.wait_until_ready();
+
+        let trace = recorder.take();
+        let written: u32 = trace
+            .iter()
+            .filter(|e| e.kind == IoKind::Write)
+            .map(|e| e.bytes)
+            .sum();
+        assert!(
+            written as usize > 2 * 2_000 * DIMENSION * 4,
+            "the ORAMs were not loaded anew"
+        );
+        let reads = first_reads(trace);
+        for earlier in &attempts {
+            assert!(reads.iter().zip(earlier).filter(|(a, b)| a == b).count() < 4);
+        }
+        attempts.push(reads);
+    }
+    assert_finds_itself(&database, "points", &points);
+}
+
+#[test]
+fn a_search_runs_to_its_end_when_its_caller_is_gone() {
+    let (device, points) = (disk().device(), points(2_000, 1));
+    import(&create(&device), "points", &settings(), &points).unwrap();
+    let slot_reads = |caller_stays: bool| {
+        let database = reopen(&device);
+        let (collection, recorder) = (database.collection("points").unwrap(), device.record());
+        if caller_stays {
+            collection.search(query(&points[7])).unwrap();
+        } else {
+            collection.search_then(query(&points[7]), drop);
+        }
+        drop((collection, database));
+        recorder
+            .take()
+            .iter()
+            .filter(|event| event.bytes <= 1024)
+            .count()
+    };
+    assert!(slot_reads(true) >= 20);
+    assert_eq!(slot_reads(false), slot_reads(true));
+}
+
+#[test]
+fn a_damaged_snapshot_fails_its_own_collection_only() {
+    let (disk, points) = (disk(), points(100, 1));
+    let device = disk.device();
+    let database = create(&device);
+    let recorder = device.record();
+    import(&database, "first", &settings(), &points).unwrap();
+    // The snapshot is reserved before anything else.
+    let writes = recorder
+        .take()
+        .into_iter()
+        .filter(|event| event.bytes > 8192);
+    let snapshot = writes.map(|event| event.offset).min().unwrap() as usize;
+    import(&database, "second", &settings(), &points).unwrap();
+    drop(database);
+
+    disk.with_contents(|bytes| bytes[snapshot + 5_000] ^= 1);
+    let database = reopen(&device);
+    assert!(database.is_ready());
+    let error = database
+        .collection("first")
+        .unwrap()
+        .search(query(&points[0]))
+        .unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::Internal && error.to_string().contains("damaged"),
+        "{error}"
+    );
+    assert_finds_itself(&database, "second", &points);
+}
+
+#[test]
+fn an_import_is_whole_or_absent_wherever_power_is_cut() {
+    let points = points(20, 1);
+    let (mut whole, mut absent) = (0, 0);
+    for ios in 0.. {
+        let disk = SimDisk::new(8 << 20, 512, ios);
+        let database = create(&disk.device());
+        import(&database, "old", &settings(), &points).unwrap();
+        disk.inject(Fault::PowerCut, ios);
+        let acknowledged = import(&database, "new", &settings(), &points).is_ok();
+        drop(database);
+        disk.reboot();
+
+        let database = reopen(&disk.device());
+        assert_finds_itself(&database, "old", &points);
+        if database.collection("new").is_ok() {
+            assert_finds_itself(&database, "new", &points);
+            whole += 1;
+        } else {
+            assert!(!acknowledged);
+            absent += 1;
+        }
+        if acknowledged {
+            break;
+        }
+    }
+    assert!(whole > 1 && absent > 5, "{whole} whole, {absent} absent");
+}
+
+#[test]
+fn a_volume_filled_to_the_brim_can_still_load_its_largest_collection() {
+    let (disk, large, small) = (
+        SimDisk::new(14 << 20, 512, 1),
+        points(12_000, 1),
+        points(10, 2),
+    );
+    let database = create(&disk.device());
+    let collection = import(&database, "large", &settings(), &large).unwrap();
+    let refusal = (0..).find_map(|n| import(&database, &n.to_string(), &settings(), &small).err());
+    assert_eq!(refusal.unwrap().kind(), ErrorKind::NoRoom);
+
+    disk.inject(Fault::Fail(IoKind::Read), 0);
+    collection.search(query(&large[7])).unwrap_err();
+    database.wait_until_ready();
+    assert_finds_itself(&database, "large", &large);
+    assert_finds_itself(&database, "0", &small);
+}
