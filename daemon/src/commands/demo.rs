@@ -17,7 +17,7 @@ use sottovec_collection::Database;
 use sottovec_disk::{Device, DeviceOptions, Volume, VolumeKey};
 use tracing::Level;
 
-use self::dataset::Dataset;
+use self::dataset::{Dataset, LabelledQuery};
 use self::trace::Trace;
 use super::workload::Workload;
 use super::{block_on, import, open_vectors};
@@ -26,6 +26,9 @@ use crate::terminal;
 
 const COLLECTION: &str = "demo";
 const LIMIT: usize = 10;
+
+/// Enough to span many evictions, which fall every so many accesses rather than once a search.
+const SEARCHES_WATCHED: usize = 100;
 
 /// What `statfs` calls a file system that lives in memory.
 const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
@@ -78,17 +81,28 @@ async fn show(client: &Client, dataset: &Dataset, device: &Device) -> Result<()>
     let recall = outcome.recall(LIMIT, |number| nearest[number].clone());
     terminal::print(|out| report::searches(out, dataset, &outcome, recall))?;
 
-    let recorder = device.record();
-    let slot_bytes_max = trace::slot_bytes_max(dataset.base.dimension());
-    let (first, second) = dataset.two_queries();
+    let all = &dataset.queries[..];
     let mut traces = Vec::new();
-    for asked in [first, first, second] {
+    for queries in [&all[..1], &all[all.len() - 1..], all] {
+        let heading = match queries {
+            [only] => only.label.clone(),
+            _ => format!("{} queries in turn", queries.len()),
+        };
+        traces.push((heading, watch(client, device, queries).await?));
+    }
+    terminal::print(|out| report::host_view(out, &traces))
+}
+
+/// Records the disk while these queries are asked, in turn and over again.
+async fn watch(client: &Client, device: &Device, queries: &[LabelledQuery]) -> Result<Trace> {
+    let recorder = device.record();
+    let mut searches = Vec::new();
+    for asked in queries.iter().cycle().take(SEARCHES_WATCHED) {
         let query = Query::new(asked.vector.clone(), LIMIT);
         client.query(COLLECTION, &query).await?;
-        traces.push(Trace::of(&recorder.take(), slot_bytes_max));
+        searches.push(recorder.take());
     }
-    let headings = [&first.label, "the same again", &second.label];
-    terminal::print(|out| report::host_view(out, &headings, &traces))
+    Ok(Trace::of(&searches))
 }
 
 /// A folder on a real disk if one is at hand: `/tmp` is often in memory, and `/var/tmp` is not.

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use sottovec_client::api::{self, Distance, ImportProgress};
 use sottovec_collection::{
-    Collection, Error, Import, ImportMonitor, Metric, Profile, Settings, Stage,
+    Collection, Error, ErrorKind, Import, ImportMonitor, Metric, Profile, Settings, Stage,
 };
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
@@ -137,10 +137,23 @@ fn build(mut import: Import, mut fed: mpsc::Receiver<Feed>) -> Result<Option<Col
     while let Some(feed) = fed.blocking_recv() {
         match feed {
             Feed::Rows(piece) => import.push(decoder.decode(&piece))?,
-            Feed::Complete => return import.finish().map(Some),
+            Feed::Complete => return finish(import).map(Some),
         }
     }
     Ok(None)
+}
+
+fn finish(import: Import) -> Result<Collection, Error> {
+    let finished = import.finish();
+    match &finished {
+        Ok(collection) => tracing::info!("collection {} imported", collection.number()),
+        // Messages of other kinds may quote the request.
+        Err(error) if error.kind() == ErrorKind::Internal => {
+            tracing::error!("an import failed: {error}");
+        }
+        Err(_) => {}
+    }
+    finished
 }
 
 impl Parameters {

@@ -28,13 +28,18 @@ fn the_sample_is_searched_obliviously_and_nothing_is_left() {
         after(&report, "Volume"),
         sandbox.path("tmp").to_str().unwrap(),
     );
-    let recall: f64 = after(&report, "Recall")[..5].parse().unwrap();
+    let recall: f64 = after(&report, "Recall@10")[..5].parse().unwrap();
     assert!(recall >= 0.95, "{report}");
 
     let words = after(&report, "slot reads").split_whitespace();
     let slot_reads: Vec<usize> = words.filter_map(|word| word.parse().ok()).collect();
     assert!(slot_reads[0] > 0, "{report}");
     assert_eq!(slot_reads, [slot_reads[0]; 3], "{report}");
+    // Chance alone gives a few percent, and an index without ORAM would give 100.
+    for overlap in after(&report, "overlap with last").split_whitespace() {
+        let percent: f64 = overlap.trim_end_matches('%').parse().unwrap();
+        assert!(percent < 25.0, "{report}");
+    }
 }
 
 #[test]
@@ -44,7 +49,7 @@ fn a_file_of_any_size_can_be_searched() {
     for rows in [random_rows(1, 1, 3), vec![vec![1.0, 2.0]; 40]] {
         sandbox.write_fbin("\u{1b}[2J.fbin", &rows);
         let report = succeeded(sandbox.run("demo \u{1b}[2J.fbin"));
-        assert!(after(&report, "Recall").starts_with("1.000"), "{report}");
+        assert!(after(&report, "Recall@10").starts_with("1.000"), "{report}");
         assert!(!report.contains('\u{1b}'));
     }
     failed(sandbox.run("demo \u{1b}.npy"), 1, r"\u{1b}.npy");

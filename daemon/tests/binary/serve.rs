@@ -137,7 +137,8 @@ fn the_log_holds_no_part_of_a_request_and_no_count() {
     succeeded(daemon.run("search secret-name imported.fbin --limit 1 --effort 1"));
     log += &daemon.stop();
 
-    assert_contains(&log, "opened the volume");
+    assert_contains(&log, "collection 1 imported");
+    assert_contains(&log, "collection 1 loaded");
     let after_timestamps = log.lines().map(|line| line.split_once(' ').unwrap().1);
     for message in after_timestamps.filter(|message| !message.contains("listening on")) {
         for secret in ["secret", "98765", "1237", "1,237"] {

@@ -73,11 +73,6 @@ impl Dataset {
             base,
         }
     }
-
-    /// Two queries that differ, unless there is only one.
-    pub(super) fn two_queries(&self) -> (&LabelledQuery, &LabelledQuery) {
-        (&self.queries[0], &self.queries[self.queries.len() / 2])
-    }
 }
 
 fn json_lines<T: DeserializeOwned>(text: &str) -> serde_json::Result<Vec<T>> {

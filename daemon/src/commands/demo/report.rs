@@ -7,27 +7,28 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use sottovec_disk::IoPath;
 
-use super::LIMIT;
 use super::dataset::Dataset;
 use super::trace::{Trace, Traffic};
+use super::{LIMIT, SEARCHES_WATCHED};
 use crate::commands::count;
 use crate::commands::workload::Outcome;
 use crate::terminal::printable;
 
 const QUERIES_SHOWN: usize = 3;
 const HITS_SHOWN: usize = 3;
-const OFFSETS_SHOWN: usize = 3;
+const OFFSETS_SHOWN: usize = 2;
 
 const WORD_CHARS: usize = 18;
 const GLOSS_CHARS: usize = 60;
-const COLUMN_CHARS: usize = 24;
+const ROW_NAME_CHARS: usize = 17;
+const COLUMN_CHARS: usize = 23;
 
 pub(super) fn setting(out: &mut dyn Write, url: &str, folder: &Path, io: IoPath) -> Result<()> {
     writeln!(out, "Daemon    {url}, in this process")?;
     writeln!(out, "Volume    a nameless file in {folder:?}, through {io}")?;
     writeln!(
         out,
-        "TEE       none: the disk is hidden from the host, but this process's memory is not"
+        "TEE       none: this shows what the disk reveals; the process's memory is not protected"
     )
 }
 
@@ -65,7 +66,7 @@ pub(super) fn searches(
     }
     writeln!(
         out,
-        "\nRecall    {recall:.3} at {LIMIT}, over {}, against an exact scan",
+        "\nRecall@{LIMIT} {recall:.3} over {}, against an exact scan",
         count(queries, "query", "queries"),
     )?;
     writeln!(
@@ -76,38 +77,41 @@ pub(super) fn searches(
     )
 }
 
-pub(super) fn host_view(out: &mut dyn Write, headings: &[&str], traces: &[Trace]) -> Result<()> {
-    writeln!(out, "\nWhat the host saw on the disk during three searches")?;
-    let mut line = |name: &str, cell: &dyn Fn(usize) -> String| {
-        write!(out, "  {name:16}")?;
-        for column in 0..traces.len() {
-            write!(out, "{:>COLUMN_CHARS$}", cell(column))?;
-        }
-        writeln!(out)
-    };
-    line("", &|n| shorten(headings[n], COLUMN_CHARS - 1))?;
-    line("slot reads", &|n| traffic(traces[n].slot_reads))?;
-    line("bucket reads", &|n| traffic(traces[n].bucket_reads))?;
-    line("bucket writes", &|n| traffic(traces[n].bucket_writes))?;
-    for index in 0..OFFSETS_SHOWN {
-        line(if index == 0 { "first slots at" } else { "" }, &|n| {
-            let offset = traces[n].slot_offsets.get(index);
-            offset.map_or("-".to_owned(), |offset| format!("{offset:#010x}"))
-        })?;
+/// One column for each trace, under its heading.
+pub(super) fn host_view(out: &mut dyn Write, traces: &[(String, Trace)]) -> Result<()> {
+    writeln!(
+        out,
+        "\nWhat the host saw on the disk, in {SEARCHES_WATCHED} searches for"
+    )?;
+    write!(out, "  {:ROW_NAME_CHARS$}", "")?;
+    for (heading, _) in traces {
+        write!(out, "{:>COLUMN_CHARS$}", shorten(heading, COLUMN_CHARS - 1))?;
     }
-    line("as in the first", &|n| match n {
-        0 => "-".to_owned(),
-        _ => {
-            let shared = traces[n].offsets_shared_with(&traces[0]);
-            format!("{shared} of {}", traces[n].slot_offsets.len())
-        }
+    let mut row = |name: &str, cell: fn(&Trace) -> String| {
+        write!(out, "\n  {name:ROW_NAME_CHARS$}")?;
+        let mut cells = traces.iter().map(|(_, trace)| cell(trace));
+        cells.try_for_each(|cell| write!(out, "{cell:>COLUMN_CHARS$}"))
+    };
+    row("slot reads", |trace| traffic(trace.slot_reads))?;
+    row("bucket reads", |trace| traffic(trace.bucket_reads))?;
+    row("bucket writes", |trace| traffic(trace.bucket_writes))?;
+    row("search 1 began at", |trace| first_offsets(trace, 0))?;
+    row("search 2 began at", |trace| first_offsets(trace, 1))?;
+    row("overlap with last", |trace| {
+        format!("{:.1}%", 100.0 * trace.overlap())
     })?;
     writeln!(
         out,
-        "\nEvery search reads as many sealed slots, at places that are random whatever is asked.\n\
-         Whole buckets are rewritten on a schedule that follows from those reads alone. So the\n\
-         host cannot tell which points a search found, or that a query was asked twice."
+        "\n\nEvery search reads the same number of sealed slots, at places that are random whatever\n\
+         is asked, and whole buckets are rewritten on a schedule that follows from those reads.\n\
+         So the host cannot tell which points were found, or even that a query was repeated."
     )
+}
+
+fn first_offsets(trace: &Trace, search: usize) -> String {
+    let offsets = trace.slot_offsets[search].iter().take(OFFSETS_SHOWN);
+    let offsets: Vec<_> = offsets.map(|offset| format!("{offset:#x}")).collect();
+    offsets.join(" ")
 }
 
 fn traffic(traffic: Traffic) -> String {
