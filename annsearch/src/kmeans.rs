@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use crate::kernels::{Kernels, TILE_POINTS, TileRow};
 use crate::progress::Progress;
 
-const ITERATIONS: usize = 10;
+const ITERATIONS: usize = 15;
 /// The number of tiles that a thread assigns between two reports of progress.
 const TILES_PER_TASK: usize = 8;
 

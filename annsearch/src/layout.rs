@@ -76,7 +76,7 @@ impl Layout {
         if !(1..=MAX_DIMENSION).contains(&dimension) {
             return Err(LayoutError::Dimension(dimension));
         }
-        let hint_bytes = hint_bytes.unwrap_or((dimension / 8).clamp(32, 96));
+        let hint_bytes = hint_bytes.unwrap_or(default_hint_bytes(dimension));
         if !(1..=MAX_HINT_BYTES).contains(&hint_bytes) {
             return Err(LayoutError::HintBytes(hint_bytes));
         }
@@ -241,6 +241,10 @@ impl Layout {
     pub(crate) fn neighbour_list_bytes(&self) -> usize {
         self.degree() * self.node_id_bytes()
     }
+}
+
+pub(crate) fn default_hint_bytes(dimension: usize) -> usize {
+    (dimension / 8).clamp(32, 96).min(dimension)
 }
 
 /// More lists make hints finer and scans shorter, but a search reads every centroid. So there are

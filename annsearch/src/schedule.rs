@@ -2,6 +2,7 @@
 //!
 //! This is all that the host learns of a search, so nothing here may see the data or the query.
 
+use crate::layout::default_hint_bytes;
 use crate::{Layout, Start};
 
 /// The widest round of a walk from the medoid, as in the Onyx paper.
@@ -46,7 +47,7 @@ impl Schedule {
             traversal_accesses: accesses,
             traversal_rounds: rounds,
             first_round_accesses,
-            refinement_accesses: limit + (accesses - limit) / 8,
+            refinement_accesses: refinement_accesses(limit, accesses),
             scanned_hints,
         }
     }
@@ -82,10 +83,24 @@ impl Schedule {
     }
 }
 
+/// Fitted to a recall of 0.97 or more on SIFT descriptors, text embeddings and images.
 fn default_effort(layout: &Layout, limit: usize) -> usize {
-    let effort = (4 * limit).max(48);
+    // Hints smaller than the default misrank more points, all of which must be visited. So does
+    // the default beyond 768 components, where it stops growing.
+    let default_bytes = default_hint_bytes(layout.dimension());
+    let coarseness = (default_bytes as f64 / layout.hint_bytes() as f64).max(1.0);
+    let excess = (layout.dimension() as f64 / 768.0).max(1.0);
+    let seeded = (20.0 + 2.0 * limit as f64) * coarseness * (coarseness * excess).sqrt();
     match layout.start() {
-        Start::Seeded => effort,
-        Start::Medoid => effort + 100,
+        Start::Seeded => seeded as usize,
+        Start::Medoid => (1.5 * seeded + 100.0) as usize,
     }
+}
+
+/// Pruning hints misrank only points near the limit, so a few spare places catch most of them. The
+/// number still grows with the effort, or it would cap the recall.
+fn refinement_accesses(limit: usize, traversal_accesses: usize) -> usize {
+    let surplus = (traversal_accesses - limit) as u64;
+    let spare = (limit.max(10) as u64 * surplus / 30).isqrt();
+    limit + spare.min(surplus) as usize
 }
