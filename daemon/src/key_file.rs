@@ -30,13 +30,13 @@ pub(crate) fn read(path: &Path) -> Result<Option<VolumeKey>> {
     Ok(Some(key))
 }
 
-/// Stores a fresh key at `path`, durably and for its owner alone. It never replaces a file.
+/// Stores a fresh key at `path`, durably and for its owner alone, and returns the key that is
+/// then there. It never replaces a file: of two daemons that start at once, both get the first's.
 pub(crate) fn create(path: &Path) -> Result<VolumeKey> {
-    let key = VolumeKey::generate();
-    write_new(path, &key).with_context(|| {
-        format!("cannot create the key file {path:?}, so name another place with --key-file")
-    })?;
-    Ok(key)
+    let failure =
+        || format!("cannot create the key file {path:?}, so name another place with --key-file");
+    write_unless_present(path, &VolumeKey::generate()).with_context(failure)?;
+    read(path)?.with_context(failure)
 }
 
 fn read_start(path: &Path) -> io::Result<Zeroizing<Vec<u8>>> {
@@ -62,7 +62,7 @@ fn parse(contents: &[u8]) -> Option<VolumeKey> {
     Some(VolumeKey::from_bytes(*key))
 }
 
-fn write_new(path: &Path, key: &VolumeKey) -> io::Result<()> {
+fn write_unless_present(path: &Path, key: &VolumeKey) -> io::Result<()> {
     let mut line = Zeroizing::new([b'\n'; 2 * KEY_BYTES + 1]);
     hex::encode_to_slice(key.as_bytes(), &mut line[..2 * KEY_BYTES]).expect("two digits a byte");
 
@@ -71,7 +71,11 @@ fn write_new(path: &Path, key: &VolumeKey) -> io::Result<()> {
     let mut draft = NamedTempFile::new_in(folder)?; // Made with mode 0600.
     draft.write_all(&line[..])?;
     draft.as_file().sync_all()?;
-    draft.persist_noclobber(&path)?;
+    if let Err(refused) = draft.persist_noclobber(&path)
+        && refused.error.kind() != io::ErrorKind::AlreadyExists
+    {
+        return Err(refused.error);
+    }
     // A volume must not outlive its key in a power cut.
     File::open(folder)?.sync_all()
 }
@@ -101,8 +105,7 @@ mod tests {
         let first = create(&path).unwrap();
         assert_eq!(path.metadata().unwrap().mode() & 0o777, 0o600);
 
-        assert!(create(&path).is_err());
-        assert_eq!(read(&path).unwrap().unwrap().as_bytes(), first.as_bytes());
+        assert_eq!(create(&path).unwrap().as_bytes(), first.as_bytes());
         assert_eq!(folder.path().read_dir().unwrap().count(), 1);
     }
 }

@@ -32,7 +32,6 @@ pub(crate) fn runtime() -> Result<Runtime> {
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     runtime::Builder::new_multi_thread()
         .worker_threads(cores.min(NETWORK_THREADS_MAX))
-        .thread_name("network")
         .enable_all()
         .build()
         .context("cannot start the network threads")

@@ -1,13 +1,13 @@
 //! Finding the volume and its key, and deciding whether to open it, format it or refuse it.
 
 use std::env;
-use std::fs::{self, DirBuilder};
+use std::fs::DirBuilder;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
-use sottovec_disk::{Contents, Device, DeviceOptions, DiskError, PAGE_BYTES, Volume, VolumeKey};
+use sottovec_disk::{Contents, Device, DeviceOptions, PAGE_BYTES, Volume};
 
 use crate::key_file;
 
@@ -73,26 +73,16 @@ impl VolumeArguments {
                  --volume, or pass --format to destroy what it holds"
             ),
             _ => {
-                format(device, key, &key_path).with_context(|| format!("cannot format {path:?}"))?
+                let key = key.map_or_else(|| key_file::create(&key_path), Ok)?;
+                let volume = Volume::format(device, &key)
+                    .with_context(|| format!("cannot format {path:?}"))?;
+                tracing::info!("formatted a new volume; it is lost without its key, {key_path:?}");
+                volume
             }
         };
         tracing::info!("opened the volume {path:?}, using {io_path}");
         Ok(volume)
     }
-}
-
-/// Formats with the key that `key_path` holds, or else with a new one that it will hold.
-fn format(device: Device, stored_key: Option<VolumeKey>, key_path: &Path) -> Result<Volume> {
-    let key_is_new = stored_key.is_none();
-    let key = stored_key.map_or_else(|| key_file::create(key_path), Ok)?;
-    let formatted = Volume::format(device, &key);
-    // After any other failure, something on the device may already be sealed with the key.
-    if key_is_new && matches!(formatted, Err(DiskError::TooSmall { .. })) {
-        fs::remove_file(key_path)?;
-    }
-    let volume = formatted?;
-    tracing::info!("formatted a new volume; it is lost without its key, {key_path:?}");
-    Ok(volume)
 }
 
 /// The path given, or else `name` in sottovec's home folder, which is made if it is missing.
@@ -122,6 +112,9 @@ fn is_same_file(one: &Path, other: &Path) -> bool {
 }
 
 fn parse_size(text: &str) -> Result<u64, &'static str> {
-    let size = text.parse::<ByteSize>().map(|size| size.as_u64());
-    size.or(Err("write a size like 512MiB or 4GiB"))
+    match text.parse::<ByteSize>() {
+        Ok(size) if size >= ByteSize::mib(1) => Ok(size.as_u64()),
+        // Less holds no collection, and usually means that the unit was left out.
+        _ => Err("write a size of at least 1MiB, like 512MiB or 4GiB"),
+    }
 }

@@ -134,6 +134,7 @@ fn wrong_usage_exits_with_2() {
         ("search c v.fbin --limit 0", "--limit"),
         ("search c v.fbin --parallel 0", "--parallel"),
         ("serve --listen 127.0.0.1:0 --volume-size big", "4GiB"),
+        ("serve --listen 127.0.0.1:0 --volume-size 512", "1MiB"),
         ("serve --listen 127.0.0.1", "port"),
     ] {
         failed(sandbox.run(command), 2, cause);

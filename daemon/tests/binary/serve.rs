@@ -76,13 +76,6 @@ fn a_file_that_holds_something_else_needs_format() {
 }
 
 #[test]
-fn a_volume_that_is_too_small_gets_no_key() {
-    let sandbox = Sandbox::new();
-    assert_refused(&sandbox, "--volume-size 4KiB", "size limit");
-    assert!(!sandbox.path("home/volume.key").exists());
-}
-
-#[test]
 fn a_volume_whose_start_was_overwritten_is_not_formatted() {
     let sandbox = Sandbox::new();
     sandbox.serve("--volume v").stop();
