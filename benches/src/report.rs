@@ -1,0 +1,37 @@
+//! Tables, and the summaries in them.
+
+use std::fmt::Display;
+
+/// Prints the head of a Markdown table.
+pub(crate) fn header(columns: &[&str]) {
+    println!("\n| {} |", columns.join(" | "));
+    println!("|{}", " --- |".repeat(columns.len()));
+}
+
+pub(crate) fn row(cells: &[&dyn Display]) {
+    let cells: Vec<String> = cells.iter().map(ToString::to_string).collect();
+    println!("| {} |", cells.join(" | "));
+}
+
+pub(crate) fn megabytes(bytes: u64) -> String {
+    format!("{:.0}", bytes as f64 / 1e6)
+}
+
+/// The value that this share of the samples does not pass.
+pub(crate) fn quantile(samples: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+    let mut samples: Vec<f64> = samples.into_iter().collect();
+    samples.sort_by(f64::total_cmp);
+    samples[((samples.len() - 1) as f64 * share).round() as usize]
+}
+
+/// The median of some rounds, with their range.
+pub(crate) fn spread(rounds: &[f64]) -> String {
+    let at = |share| quantile(rounds.iter().copied(), share);
+    format!("{:.0} ({:.0}–{:.0})", at(0.5), at(0.0), at(1.0))
+}
+
+/// The median of the ratios within each round, which cancels drift between rounds.
+pub(crate) fn ratio(ours: &[f64], theirs: &[f64]) -> String {
+    let ratios = ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs);
+    format!("{:.2}×", quantile(ratios, 0.5))
+}
