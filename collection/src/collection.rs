@@ -1,5 +1,6 @@
 //! The handle through which a collection is searched.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{self, SyncSender, TrySendError};
 use std::thread::{self, JoinHandle};
@@ -8,6 +9,7 @@ use sottovec_annsearch::{Layout, Metric};
 use sottovec_disk::StreamId;
 
 use crate::error::Cause;
+use crate::load::Room;
 use crate::searcher::Searcher;
 use crate::snapshot::Label;
 use crate::worker::{LoadingFlag, Message, Storage, Worker};
@@ -31,6 +33,7 @@ impl Collection {
         label: &Label,
         snapshot: StreamId,
         storage: Arc<Storage>,
+        room: Option<Room>,
         loaded: Option<Searcher>,
     ) -> (Self, Result<JoinHandle<()>, Cause>) {
         let (sender, inbox) = mpsc::sync_channel(MAX_WAITING_SEARCHES);
@@ -48,6 +51,7 @@ impl Collection {
             layout,
             snapshot,
             storage,
+            room,
             loading,
             inbox,
         };
@@ -92,6 +96,8 @@ impl Collection {
         if self.loading.get() {
             return done(Err(Cause::Loading.into()));
         }
+        // One caller's panic must not end the thread that serves them all.
+        let done = move |outcome| drop(catch_unwind(AssertUnwindSafe(|| done(outcome))));
         let (message, cause) = match self.worker.try_send(Message::Search(query, Box::new(done))) {
             Ok(()) => return,
             Err(TrySendError::Full(message)) => (message, Cause::TooManySearches),

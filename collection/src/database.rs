@@ -8,7 +8,7 @@ use std::thread::JoinHandle;
 use sottovec_disk::{StreamId, Volume};
 
 use crate::error::Cause;
-use crate::load::Shapes;
+use crate::load::{Room, Shapes};
 use crate::searcher::Searcher;
 use crate::settings::check_name;
 use crate::snapshot::Label;
@@ -34,10 +34,11 @@ struct Registry {
 impl Database {
     /// Opens a volume's collections, which then load in the background, one at a time.
     pub fn open(volume: Volume) -> Result<Self, Error> {
+        let volume = Arc::new(volume);
         let database = Self(Arc::new(Shared {
             storage: Arc::new(Storage {
-                streams: Box::new(volume.clone()),
-                scratch: Box::new(volume),
+                streams: volume.clone(),
+                scratch: volume,
                 turn_to_load: Mutex::new(()),
                 closing: false.into(),
             }),
@@ -47,7 +48,9 @@ impl Database {
         let streams = database.0.storage.streams.list().into_iter();
         let labels = streams.map(|(snapshot, label)| Ok((Label::decode(&label)?, snapshot)));
         for (label, snapshot) in labels.collect::<Result<Vec<_>, Cause>>()? {
-            database.0.register(label, snapshot, None)?;
+            // If there is none now, the collection's load tries again, and reports why not.
+            let room = database.0.storage.room_for(&label.layout).ok();
+            database.0.register(label, snapshot, room, None)?;
         }
         Ok(database)
     }
@@ -75,7 +78,8 @@ impl Database {
     }
 
     /// Starts a new collection of exactly `points` points, and reserves its name and its room.
-    /// One import runs at a time, and builds its index in memory.
+    /// One import runs at a time, and builds its index in memory. This waits if a collection is
+    /// being loaded.
     pub fn import(&self, name: &str, settings: &Settings, points: usize) -> Result<Import, Error> {
         check_name(name)?;
         let layout = settings.layout(points)?;
@@ -120,6 +124,7 @@ impl Shared {
         &self,
         label: Label,
         snapshot: StreamId,
+        room: Option<Room>,
         loaded: Option<Searcher>,
     ) -> Result<Collection, Cause> {
         let mut registry = lock(&self.registry);
@@ -127,7 +132,7 @@ impl Shared {
             return Err(Cause::Closed);
         }
         let (collection, thread) =
-            Collection::start(&label, snapshot, self.storage.clone(), loaded);
+            Collection::start(&label, snapshot, self.storage.clone(), room, loaded);
         // The snapshot is committed, so its name is taken even if there is no thread to serve it.
         registry.collections.insert(label.name, collection.clone());
         registry.threads.push(thread?);
@@ -158,9 +163,10 @@ impl Admission {
         self,
         label: Label,
         snapshot: StreamId,
+        room: Room,
         loaded: Searcher,
     ) -> Result<Collection, Cause> {
-        self.0.register(label, snapshot, Some(loaded))
+        self.0.register(label, snapshot, Some(room), Some(loaded))
     }
 }
 

@@ -9,9 +9,9 @@ use sottovec_disk::StreamWriter;
 
 use crate::database::Admission;
 use crate::error::Cause;
-use crate::load::{Load, Reserved, Shapes};
+use crate::load::{Load, Reserved, Room, Shapes};
 use crate::snapshot::{self, Label, Record};
-use crate::{Collection, Error, ImportMonitor, PointId, Stage, memory};
+use crate::{Collection, Error, ImportMonitor, PointId, Stage, lock, memory};
 
 const SLOTS_PER_REPORT: u32 = 4096;
 
@@ -21,6 +21,7 @@ pub struct Import {
     vectors: Vec<f32>,
     components: usize,
     snapshot: Box<dyn StreamWriter>,
+    room: Room,
     orams: Reserved,
     /// Last, so that the room above is free again before the next import is admitted.
     tracker: Tracker,
@@ -63,21 +64,22 @@ impl Import {
             });
         }
 
+        // A load in progress would be counted twice, or be starved by an import that is refused.
+        let turn = lock(&storage.turn_to_load);
         let snapshot = storage
             .streams
             .create(&label.encode(), snapshot::snapshot_bytes(layout))?;
-        let orams = shapes.reserve(&*storage.scratch)?;
-        drop(
-            storage
-                .scratch
-                .allocate(reload_bytes.saturating_sub(shapes.load_disk_bytes()))?,
-        );
+        let room = shapes.allocate(&*storage.scratch)?;
+        let orams = room.reserve(&*storage.scratch)?;
+        drop(storage.scratch.allocate(reload_bytes)?);
+        drop(turn);
         let monitor = ImportMonitor::new();
         Ok(Self {
             label,
             vectors,
             components,
             snapshot,
+            room,
             orams,
             tracker: Tracker { monitor, admission },
         })
@@ -166,6 +168,6 @@ impl Import {
         let snapshot = self.snapshot.commit()?;
         self.tracker
             .admission
-            .register(self.label, snapshot, searcher)
+            .register(self.label, snapshot, self.room, searcher)
     }
 }

@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use sottovec_annsearch::{IndexLoader, Layout, Start};
-use sottovec_disk::{Scratch, StreamReader};
+use sottovec_disk::{Extent, Scratch, StreamReader};
 use sottovec_oram::{Loader, OramError, Shape};
 
 use crate::error::Cause;
@@ -39,11 +39,32 @@ impl Shapes {
         self.traversal.queue_bytes() + self.refinement.queue_bytes()
     }
 
-    /// Takes all the disk that a load needs.
+    pub(crate) fn allocate(self, scratch: &dyn Scratch) -> Result<Room, OramError> {
+        Ok(Room {
+            traversal: scratch.allocate(self.traversal.disk_bytes())?,
+            refinement: scratch.allocate(self.refinement.disk_bytes())?,
+            shapes: self,
+        })
+    }
+}
+
+/// Where a collection's ORAMs lie. It is held while they are discarded or waiting to be loaded too,
+/// or an import could take it, and leave the volume with more than it can load.
+pub(crate) struct Room {
+    shapes: Shapes,
+    traversal: Extent,
+    refinement: Extent,
+}
+
+impl Room {
+    /// Takes the further disk that a load needs.
     pub(crate) fn reserve(&self, scratch: &dyn Scratch) -> Result<Reserved, OramError> {
+        let loader = |extent: &Extent, shape: &Shape| {
+            Loader::with_extent(extent.clone(), shape.clone(), scratch)
+        };
         Ok(Reserved {
-            traversal: Loader::new(self.traversal.clone(), scratch)?,
-            refinement: Loader::new(self.refinement.clone(), scratch)?,
+            traversal: loader(&self.traversal, &self.shapes.traversal)?,
+            refinement: loader(&self.refinement, &self.shapes.refinement)?,
         })
     }
 }

@@ -11,7 +11,7 @@ use sottovec_annsearch::Layout;
 use sottovec_disk::{Scratch, StreamId, Streams};
 
 use crate::error::Cause;
-use crate::load::{Shapes, load_snapshot};
+use crate::load::{Room, Shapes, load_snapshot};
 use crate::searcher::{Reply, Searcher};
 use crate::{Error, Query, lock};
 
@@ -21,11 +21,17 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 /// What a database's collections share.
 pub(crate) struct Storage {
-    pub(crate) streams: Box<dyn Streams>,
-    pub(crate) scratch: Box<dyn Scratch>,
-    /// Held during a load, so that only one has bins in memory and on the disk.
+    pub(crate) streams: Arc<dyn Streams>,
+    pub(crate) scratch: Arc<dyn Scratch>,
+    /// Held during a load, so that only one has bins, besides an import.
     pub(crate) turn_to_load: Mutex<()>,
     pub(crate) closing: AtomicBool,
+}
+
+impl Storage {
+    pub(crate) fn room_for(&self, layout: &Layout) -> Result<Room, Cause> {
+        Ok(Shapes::new(layout)?.allocate(&*self.scratch)?)
+    }
 }
 
 pub(crate) enum Message {
@@ -63,12 +69,13 @@ pub(crate) struct Worker {
     pub(crate) layout: Layout,
     pub(crate) snapshot: StreamId,
     pub(crate) storage: Arc<Storage>,
+    pub(crate) room: Option<Room>,
     pub(crate) loading: Arc<LoadingFlag>,
     pub(crate) inbox: Receiver<Message>,
 }
 
 impl Worker {
-    pub(crate) fn run(self, mut loaded: Option<Searcher>) {
+    pub(crate) fn run(mut self, mut loaded: Option<Searcher>) {
         let mut pause = FIRST_PAUSE;
         loop {
             let outcome = loaded.take().map_or_else(|| self.load(), Ok);
@@ -91,7 +98,7 @@ impl Worker {
         }
     }
 
-    fn load(&self) -> Result<Searcher, Cause> {
+    fn load(&mut self) -> Result<Searcher, Cause> {
         let Storage {
             streams,
             scratch,
@@ -103,7 +110,8 @@ impl Worker {
             return Err(Cause::Closed);
         }
         let started = Instant::now();
-        let orams = Shapes::new(&self.layout)?.reserve(&**scratch)?;
+        let room = (self.room.take()).map_or_else(|| self.storage.room_for(&self.layout), Ok)?;
+        let orams = self.room.insert(room).reserve(&**scratch)?;
         let searcher = load_snapshot(orams, &self.layout, streams.read(self.snapshot)?, closing)?;
         tracing::info!(
             "collection {} loaded in {:.1?}",

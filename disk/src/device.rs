@@ -10,10 +10,11 @@ use std::fmt;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
 use self::recorder::{IoEvent, IoKind, Recorder, Tap};
 use crate::DiskError;
+use crate::allocator::Allocator;
 use crate::arena::Arena;
 
 /// How to open a [`Device`].
@@ -56,6 +57,8 @@ impl fmt::Display for IoPath {
 pub struct Device {
     pub(crate) medium: Arc<dyn Medium>,
     pub(crate) tap: Arc<Tap>,
+    /// The open volume's. A second would hand out the same space.
+    pub(crate) allocator: Arc<Mutex<Weak<Mutex<Allocator>>>>,
 }
 
 impl Device {
@@ -69,6 +72,7 @@ impl Device {
         Self {
             medium: Arc::new(medium),
             tap: Arc::default(),
+            allocator: Arc::default(),
         }
     }
 

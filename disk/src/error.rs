@@ -18,6 +18,8 @@ pub enum DiskError {
          volume"
     )]
     InUse { path: PathBuf },
+    #[error("this device's volume is already open; use that one, or drop it first")]
+    AlreadyOpen,
     #[error("the device has {0}-byte sectors; use one with sectors of 512 to 4096 bytes")]
     SectorSize(usize),
     #[error("this is not a sottovec volume; name the right file or device")]

@@ -15,7 +15,18 @@ pub(crate) struct Space {
 }
 
 impl Space {
-    pub(crate) fn new(device: Device, free: Run) -> Self {
+    /// The space of a volume, which a device has one of at a time.
+    pub(crate) fn exclusive(device: &Device, free: Run) -> Result<Self, DiskError> {
+        let mut current = (device.allocator.lock()).unwrap_or_else(PoisonError::into_inner);
+        if current.strong_count() > 0 {
+            return Err(DiskError::AlreadyOpen);
+        }
+        let space = Self::new(device.clone(), free);
+        *current = Arc::downgrade(&space.allocator);
+        Ok(space)
+    }
+
+    fn new(device: Device, free: Run) -> Self {
         let allocator = Arc::new(Mutex::new(Allocator::new(free)));
         Self { device, allocator }
     }
@@ -103,7 +114,8 @@ impl Extent {
     /// Where on the device these bytes of the extent lie, in order.
     pub(crate) fn locate(&self, offset: u64, bytes: usize) -> impl Iterator<Item = Run> {
         let size: u64 = self.runs().iter().map(|run| run.end - run.start).sum();
-        assert!(offset + bytes as u64 <= size, "I/O outside its extent");
+        let end = offset.saturating_add(bytes as u64);
+        assert!(end <= size, "I/O outside its extent");
         let (mut skip, mut missing) = (offset, bytes as u64);
         self.runs().iter().filter_map(move |run| {
             let start = run.end.min(run.start + skip);

@@ -40,16 +40,17 @@ impl IoQueue {
         extent: &Extent,
         buffer_bytes: impl IntoIterator<Item = usize>,
     ) -> Result<Self, DiskError> {
-        let mut end = 0;
+        let mut end = 0_usize;
         let carve = |bytes: usize| {
             let start = end;
-            end += bytes.next_multiple_of(extent.sector_bytes());
-            Buffer {
+            end = end.checked_add(bytes.checked_next_multiple_of(extent.sector_bytes())?)?;
+            Some(Buffer {
                 memory: start..start + bytes,
                 transfer: None,
-            }
+            })
         };
-        let buffers: Vec<Buffer> = buffer_bytes.into_iter().map(carve).collect();
+        let buffers: Option<Vec<Buffer>> = buffer_bytes.into_iter().map(carve).collect();
+        let buffers = buffers.ok_or(DiskError::OutOfMemory(usize::MAX))?;
         let arena = Arena::new(end)?;
         Ok(Self {
             driver: extent.device().medium.driver(&arena, buffers.len()),

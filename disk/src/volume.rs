@@ -23,8 +23,7 @@ use crate::{
 /// The roots, and two generations of two empty catalogues.
 const MIN_BYTES: u64 = ROOTS_END + 4 * PAGE_BYTES as u64;
 
-/// An open volume: [`Streams`] and [`Scratch`] on one [`Device`]. Clones share it.
-#[derive(Clone)]
+/// An open volume: [`Streams`] and [`Scratch`] on one [`Device`].
 pub struct Volume(Arc<Shared>);
 
 struct Shared {
@@ -53,9 +52,17 @@ impl Volume {
     /// Makes an empty volume, **whatever** `device` holds: [`inspect`](Self::inspect) it first.
     pub fn format(device: Device, key: &VolumeKey) -> Result<Self, DiskError> {
         let volume = Self::empty(device, key)?;
-        let medium = &volume.0.space.device.medium;
+        let (device, medium) = (&volume.0.space.device, &volume.0.space.device.medium);
         medium.release(0..medium.len().map_err(DiskError::io("measure"))?);
-        volume.commit(&mut volume.committed(), Catalogue::default(), 0)?;
+        // Only roots are written, so a cut cannot leave bytes that pass for someone else's data.
+        let root = Root {
+            generation: 0,
+            catalogue: Locator::empty(),
+        };
+        for index in 0..2 {
+            root.store(device, index, key)?;
+            device.sync()?;
+        }
         Ok(volume)
     }
 
@@ -98,7 +105,7 @@ impl Volume {
         }
         let end = capacity - capacity % PAGE_BYTES as u64;
         Ok(Self(Arc::new(Shared {
-            space: Space::new(device, ROOTS_END..end),
+            space: Space::exclusive(&device, ROOTS_END..end)?,
             key: key.clone(),
             committed: Mutex::default(),
         })))
@@ -129,6 +136,9 @@ impl Volume {
             return Ok(());
         }
         tracing::warn!("one of the volume's two roots was behind or damaged; writing both anew");
+        // The newer root may never have been synced. Until it is, a power cut could bring back the
+        // older one, whose pages the commit is about to reuse.
+        self.0.space.device.sync()?;
         let catalogue = committed.catalogue.clone();
         self.commit(&mut committed, catalogue, index)
     }
@@ -233,7 +243,7 @@ impl Streams for Volume {
             writer: self.writer(bytes)?,
             room_to_commit: self.allocate(2 * (copy_bytes + PAGE_BYTES as u64))?,
             label: label.to_vec(),
-            volume: self.clone(),
+            volume: Self(Arc::clone(&self.0)),
         }))
     }
 

@@ -132,6 +132,54 @@ fn a_commit_is_all_or_nothing_wherever_it_is_cut() {
 }
 
 #[test]
+fn a_repair_does_not_rest_on_a_root_that_was_never_synced() {
+    let (before, after) = (streams(&[5_000]), streams(&[5_000, 6_000]));
+    for seed in 0..20 {
+        for ios in 0..14 {
+            let disk = SimDisk::new(1 << 20, 512, seed);
+            let volume = volume_with(&disk, &before);
+            disk.inject(Fault::Fail(IoKind::Sync), 1);
+            put(&volume, &after[1].0, &after[1].1).unwrap_err();
+            drop(volume);
+            disk.inject(Fault::PowerCut, ios);
+            let _ = Volume::open(disk.device(), &key());
+            disk.reboot();
+            let found = reopen(&disk).unwrap();
+            assert!(found == before || found == after);
+        }
+    }
+}
+
+#[test]
+fn a_format_that_is_cut_leaves_a_blank_disk_or_an_empty_volume() {
+    for seed in 0..20 {
+        for ios in 0..8 {
+            let disk = SimDisk::new(1 << 20, 512, seed);
+            disk.inject(Fault::PowerCut, ios);
+            let acknowledged = Volume::format(disk.device(), &key()).is_ok();
+            disk.reboot();
+            if acknowledged || Volume::inspect(&disk.device()).unwrap() != Contents::Blank {
+                assert!(reopen(&disk).unwrap().is_empty());
+            }
+        }
+    }
+}
+
+#[test]
+fn a_device_has_one_open_volume_until_all_its_space_is_given_back() {
+    let device = SimDisk::new(1 << 20, 512, 1).device();
+    let extent = Volume::format(device.clone(), &key())
+        .and_then(|volume| volume.allocate(1))
+        .unwrap();
+    for second in [Volume::open, Volume::format] {
+        let refusal = second(device.clone(), &key()).err();
+        assert!(matches!(refusal, Some(DiskError::AlreadyOpen)));
+    }
+    drop(extent);
+    Volume::open(device, &key()).unwrap();
+}
+
+#[test]
 fn a_failed_sync_stops_commits_until_reopening() {
     let disk = SimDisk::new(1 << 20, 512, 1);
     let volume = volume_with(&disk, &streams(&[100]));

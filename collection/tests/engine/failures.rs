@@ -148,3 +148,30 @@ fn a_volume_filled_to_the_brim_can_still_load_its_largest_collection() {
     assert_finds_itself(&database, "large", &large);
     assert_finds_itself(&database, "0", &small);
 }
+
+#[test]
+fn an_import_cannot_take_the_room_of_collections_that_are_not_loaded() {
+    let (disk, points) = (SimDisk::new(12 << 20, 512, 1), points(2_000, 1));
+    let database = create(&disk.device());
+    let fits = |n: &usize| import(&database, &n.to_string(), &settings(), &points).is_ok();
+    assert!((0..).take_while(fits).count() > 3);
+    drop(database);
+
+    // Every load fails, for the time being.
+    let volume = Volume::open(disk.device(), &key()).unwrap();
+    disk.inject(Fault::PowerCut, 0);
+    let database = Database::open(volume).unwrap();
+    database.wait_until_ready();
+    disk.reboot();
+    let refusal = database.import("more", &settings(), points.len()).err();
+    assert_eq!(refusal.unwrap().kind(), ErrorKind::NoRoom);
+}
+
+#[test]
+fn a_callback_that_panics_harms_no_other_search() {
+    let (database, points) = (create(&disk().device()), points(100, 1));
+    let collection = import(&database, "points", &settings(), &points).unwrap();
+    collection.search_then(query(&points[0]), |_| panic!("the caller's bug"));
+    // The first of these may share its batches.
+    (0..2).for_each(|_| assert_finds_itself(&database, "points", &points));
+}

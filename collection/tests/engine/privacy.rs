@@ -10,7 +10,7 @@ use sottovec_disk::{Contents, DeviceOptions, IoEvent, IoKind};
 
 use super::*;
 
-const SEARCHES: usize = 300;
+const SEARCHES: usize = 600;
 
 /// The simulated raw device, or the blank real one that `SOTTOVEC_TEST_DEVICE` names.
 fn raw_device() -> Device {

@@ -17,6 +17,7 @@ pub enum IoKind {
 
 /// One I/O, as the host sees it.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[non_exhaustive]
 pub struct IoEvent {
     /// What it does.
     pub kind: IoKind,
@@ -24,6 +25,17 @@ pub struct IoEvent {
     pub offset: u64,
     /// Its length.
     pub bytes: u32,
+}
+
+impl IoEvent {
+    /// An event, as for a trace that was recorded elsewhere.
+    pub fn new(kind: IoKind, offset: u64, bytes: u32) -> Self {
+        Self {
+            kind,
+            offset,
+            bytes,
+        }
+    }
 }
 
 type Events = Mutex<Vec<IoEvent>>;

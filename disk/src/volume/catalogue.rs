@@ -40,9 +40,12 @@ impl Catalogue {
         out
     }
 
-    /// Reads a catalogue, and claims its streams' space.
+    /// Reads a catalogue, and claims its streams' space. A new volume's has no bytes.
     pub(super) fn decode(bytes: &[u8], space: &Space) -> Result<Self, DiskError> {
         const DAMAGED: DiskError = DiskError::Damaged("the volume's catalogue");
+        if bytes.is_empty() {
+            return Ok(Self::default());
+        }
         let mut fields = Fields(bytes);
         let next_id = fields.u64().ok_or(DAMAGED)?;
         let mut entries = Vec::new();

@@ -42,6 +42,15 @@ impl Locator {
         }
     }
 
+    /// A stream of no bytes, which takes no room.
+    pub(super) fn empty() -> Self {
+        Self {
+            salt: Salt::random(),
+            text_bytes: 0,
+            runs: Vec::new(),
+        }
+    }
+
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         out.extend(self.salt.0);
         out.extend(self.text_bytes.to_le_bytes());

@@ -64,11 +64,7 @@ mod tests {
 
     #[test]
     fn reads_are_told_apart_by_size_and_compared_by_place() {
-        let event = |kind, offset, bytes| IoEvent {
-            kind,
-            offset,
-            bytes,
-        };
+        let event = IoEvent::new;
         let slot = |offset| event(IoKind::Read, offset, 512);
         let trace = Trace::of(&[
             vec![slot(1), event(IoKind::Read, 3, 8192), slot(2)],
