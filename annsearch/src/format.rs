@@ -26,9 +26,11 @@
 //! | 12 + 4`D` | `K` × `D` × `f32` | centroids, list by list |
 //! | 12 + 4`D`(`K` + 1) | 256 × `D` × `f32` | traversal codebook |
 //! | 12 + 4`D`(`K` + 257) | 256 × `D` × `f32` | pruning codebook |
+//! | 12 + 4`D`(`K` + 513) | `H` × `u16` | traversal starts |
+//! | the same + 2`H` | `P` × `u16` | pruning starts |
 //!
-//! In a codebook for codes of `M` bytes, byte `m` covers the components from ⌊`mD`/`M`⌋ up to
-//! ⌊(`m` + 1)`D`/`M`⌋. The codebook holds the 256 codewords of byte 0, then those of byte 1, and so
+//! Each byte of a code covers the components from its start up to the next byte's, or to `D`. The
+//! starts rise from 0. A codebook holds the 256 codewords of byte 0, then those of byte 1, and so
 //! on. A code decodes to its codewords, joined.
 //!
 //! # Hint record

@@ -195,7 +195,7 @@ impl Layout {
     /// The size of the model: centroids, codebooks and medoid.
     pub fn model_bytes(&self) -> usize {
         let rows = 1 + self.lists() + 2 * CODEWORDS;
-        format::MODEL_HEADER_BYTES + rows * self.dimension() * size_of::<f32>()
+        format::MODEL_HEADER_BYTES + rows * self.dimension() * size_of::<f32>() + self.runs_bytes()
     }
 
     /// The size of what each point keeps in memory, as it is stored.
@@ -219,6 +219,11 @@ impl Layout {
     /// capacity. The default aims at a recall of 0.97.
     pub fn schedule(&self, limit: usize, effort: Option<usize>) -> Schedule {
         Schedule::new(self, limit, effort)
+    }
+
+    /// The size of the model's table of where each byte's components start.
+    pub(crate) fn runs_bytes(&self) -> usize {
+        (self.hint_bytes() + self.pruning_hint_bytes()) * size_of::<u16>()
     }
 
     pub(crate) fn degree(&self) -> usize {

@@ -138,6 +138,8 @@ impl Model {
             .chain(self.traversal.values())
             .chain(self.pruning.values());
         bytes.extend(floats.flat_map(|float| float.to_le_bytes()));
+        let starts = self.traversal.starts().chain(self.pruning.starts());
+        bytes.extend(starts.flat_map(|start| (start as u16).to_le_bytes()));
         bytes
     }
 
@@ -150,7 +152,11 @@ impl Model {
             u32::from_le_bytes([m0, m1, m2, m3]),
             f64::from_le_bytes(scale),
         );
-        let floats: Vec<f32> = body
+        let (floats, starts) = body.split_at(body.len() - layout.runs_bytes());
+        let starts: Vec<usize> = (starts.as_chunks().0.iter())
+            .map(|&start| u16::from_le_bytes(start).into())
+            .collect();
+        let floats: Vec<f32> = floats
             .as_chunks()
             .0
             .iter()
@@ -168,6 +174,10 @@ impl Model {
         let (centre, floats) = floats.split_at(dimension);
         let (centroids, floats) = floats.split_at(layout.lists() * dimension);
         let (traversal, pruning) = floats.split_at(CODEWORDS * dimension);
+        let (traversal_starts, pruning_starts) = starts.split_at(layout.hint_bytes());
+        let codebook = |starts, values| {
+            Codebook::from_parts(starts, values).ok_or(CorruptIndex("a codebook's runs overlap"))
+        };
         Ok(Self {
             layout: *layout,
             medoid,
@@ -176,8 +186,8 @@ impl Model {
                 scale,
             },
             centroids: Centroids::new(centroids.to_vec(), dimension),
-            traversal: Codebook::from_values(traversal, layout.hint_bytes()),
-            pruning: Codebook::from_values(pruning, layout.pruning_hint_bytes()),
+            traversal: codebook(traversal_starts, traversal)?,
+            pruning: codebook(pruning_starts, pruning)?,
         })
     }
 }

@@ -10,6 +10,8 @@ use crate::progress::Progress;
 
 /// The number of codewords among which a byte of a code chooses.
 pub(crate) const CODEWORDS: usize = 256;
+/// A component with less than this share of the mean energy is not worth bits.
+const NEGLIGIBLE_ENERGY: f32 = 1.0 / 64.0;
 
 /// A positive factor in a byte: a float with six bits of exponent and two of fraction.
 ///
@@ -73,8 +75,8 @@ impl Codebook {
         progress: &Progress<'_>,
     ) -> Option<Self> {
         let (_, shapes) = split_off_gains(rows, dimension);
-        let runs = (0..code_bytes).into_par_iter().map(|byte| {
-            let run = run_of(byte, dimension, code_bytes);
+        let runs = choose_runs(&shapes, dimension, code_bytes);
+        let runs = runs.into_par_iter().map(|run| {
             let parts = shapes
                 .chunks_exact(dimension)
                 .flat_map(|shape| &shape[run.clone()]);
@@ -88,18 +90,26 @@ impl Codebook {
         })
     }
 
-    /// The inverse of [`Self::values`].
-    pub(crate) fn from_values(values: &[f32], code_bytes: usize) -> Self {
+    /// The inverse of [`Self::starts`] and [`Self::values`]. `None` if the runs do not divide the
+    /// components among them.
+    pub(crate) fn from_parts(starts: &[usize], values: &[f32]) -> Option<Self> {
         let dimension = values.len() / CODEWORDS;
-        let runs = (0..code_bytes).map(|byte| {
-            let run = run_of(byte, dimension, code_bytes);
+        let runs = runs_from(starts, dimension);
+        if starts.first() != Some(&0) || runs.iter().any(Range::is_empty) {
+            return None;
+        }
+        let runs = runs.into_iter().map(|run| {
             let codewords = values[run.start * CODEWORDS..run.end * CODEWORDS].to_vec();
             (run.clone(), Centroids::new(codewords, run.len()))
         });
-        Self {
+        Some(Self {
             dimension,
             runs: runs.collect(),
-        }
+        })
+    }
+
+    pub(crate) fn starts(&self) -> impl Iterator<Item = usize> {
+        self.runs.iter().map(|(run, _)| run.start)
     }
 
     pub(crate) fn values(&self) -> impl Iterator<Item = &f32> {
@@ -164,9 +174,32 @@ fn add_scaled(sums: &mut [f32], factor: f32, values: &[f32]) {
     }
 }
 
-/// The components that a byte of a code covers. Lengths differ by at most one.
-fn run_of(byte: usize, dimension: usize, code_bytes: usize) -> Range<usize> {
-    byte * dimension / code_bytes..(byte + 1) * dimension / code_bytes
+/// Gives each byte of a code an equal share of the components that vary. The others, such as zero
+/// padding or an image's border, ride along with their neighbours.
+fn choose_runs(shapes: &[f32], dimension: usize, code_bytes: usize) -> Vec<Range<usize>> {
+    let mut energies = vec![0.0; dimension];
+    for shape in shapes.chunks_exact(dimension) {
+        for (energy, component) in energies.iter_mut().zip(shape) {
+            *energy += component * component;
+        }
+    }
+    let negligible = NEGLIGIBLE_ENERGY * energies.iter().sum::<f32>() / dimension as f32;
+    let count = energies.iter().filter(|&&energy| energy >= negligible);
+    let mut varying: Vec<usize> = (0..dimension).collect();
+    varying.sort_by(|&a, &b| energies[b].total_cmp(&energies[a]));
+    varying.truncate(count.count().max(code_bytes));
+    varying.sort_unstable();
+
+    let start = |byte| match byte {
+        0 => 0,
+        _ => varying[byte * varying.len() / code_bytes],
+    };
+    runs_from(&Vec::from_iter((0..code_bytes).map(start)), dimension)
+}
+
+fn runs_from(starts: &[usize], dimension: usize) -> Vec<Range<usize>> {
+    let ends = starts.iter().skip(1).copied().chain([dimension]);
+    starts.iter().zip(ends).map(|(&a, b)| a..b).collect()
 }
 
 fn split_off_gains(rows: &[f32], dimension: usize) -> (Vec<Gain>, Vec<f32>) {

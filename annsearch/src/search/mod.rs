@@ -29,6 +29,7 @@ pub enum Step<'a> {
 
 /// A point that a search found.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub struct Hit {
     /// The point.
     pub node: NodeId,

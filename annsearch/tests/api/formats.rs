@@ -32,6 +32,7 @@ fn an_index_spelled_out_byte_by_byte_is_read_as_documented() {
     floats.extend((0..=255_u8).flat_map(|c| [0.0, f32::from(c), 0.0])); // a pruning code
     let mut model = [&3_u32.to_le_bytes()[..], &2_f64.to_le_bytes()].concat();
     model.extend(floats.into_iter().flat_map(f32::to_le_bytes));
+    model.extend([0, 1, 0].into_iter().flat_map(u16::to_le_bytes)); // starts
 
     // The gain byte 132 stands for 1, and 136 for 2.
     let record = |list: u16, offset: f32, gain: u8, code: [u8; 2]| {
@@ -117,8 +118,9 @@ fn the_loader_refuses_what_no_build_writes() {
         |bytes: &[u8], at: usize| [&bytes[..at], &[0xff; 4], &bytes[at + 4..]].concat();
 
     assert!(IndexLoader::new(&layout, &model[1..]).is_err());
-    for medoid_scale_or_float in [0, 8, model.len() - 4] {
-        assert!(IndexLoader::new(&layout, &overwritten(&model, medoid_scale_or_float)).is_err());
+    for medoid_scale_float_or_starts in [0, 8, 12, model.len() - 4] {
+        let model = overwritten(&model, medoid_scale_float_or_starts);
+        assert!(IndexLoader::new(&layout, &model).is_err());
     }
     let mut loader = IndexLoader::new(&layout, &model).unwrap();
     assert!(loader.push(Some(&[])).is_err());

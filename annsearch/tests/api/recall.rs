@@ -37,6 +37,18 @@ fn dot_copes_with_lengths_that_vary_a_thousandfold() {
 }
 
 #[test]
+fn constant_columns_take_no_share_of_the_hints() {
+    let mut rng = StdRng::seed_from_u64(3);
+    let mut padded = |_| {
+        let varying = [(); 32].map(|()| rng.random_range(-1.0..1.0));
+        [&[0.5; 52][..], &varying, &[0.0; 300]].concat()
+    };
+    let rows: Vec<_> = (0..4050).map(&mut padded).collect();
+    let (points, queries) = rows.split_at(4000);
+    assert_good_recall(&Store::new(Metric::Euclid, Start::Seeded, points), queries);
+}
+
+#[test]
 fn the_scale_and_position_of_the_data_do_not_matter() {
     for (scale, shift) in [(1e-30, 0.0), (1e36, 0.0), (1.0, 1e5)] {
         let (mut points, mut queries) = points_and_queries(3000, 16);
