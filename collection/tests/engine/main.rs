@@ -1,6 +1,7 @@
 //! The engine through its public interface, on a simulated disk.
 
 mod failures;
+mod fixtures;
 mod privacy;
 mod search;
 
