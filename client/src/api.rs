@@ -77,7 +77,7 @@ impl ImportProgress {
 pub struct Query {
     /// The vector to search near.
     #[serde(rename = "query")]
-    pub vector: Vec<f32>,
+    vector: Vec<f32>,
     /// The most hits to return.
     pub limit: usize,
     /// How many of the best hits to skip.
@@ -140,6 +140,15 @@ impl fmt::Display for PointId {
     }
 }
 
+/// A stored vector.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum Vector {
+    /// The components of a point's one, unnamed vector.
+    Dense(Vec<f32>),
+}
+
 /// A point that a search found.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -156,7 +165,7 @@ pub struct Hit {
     pub payload: Option<serde_json::Map<String, serde_json::Value>>,
     /// The point's vector, if the request asked for it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub vector: Option<Vec<f32>>,
+    pub vector: Option<Vector>,
 }
 
 impl Hit {

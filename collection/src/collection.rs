@@ -12,8 +12,8 @@ use crate::error::Cause;
 use crate::load::Room;
 use crate::searcher::Searcher;
 use crate::snapshot::Label;
-use crate::worker::{LoadingFlag, Message, Storage, Worker};
-use crate::{Error, Hit, Query};
+use crate::worker::{LoadingFlag, Message, Request, Storage, Worker};
+use crate::{Error, Hit, Query, Ticket};
 
 /// Past this many waiting searches, more are refused as busy.
 const MAX_WAITING_SEARCHES: usize = 1024;
@@ -89,22 +89,33 @@ impl Collection {
         &self,
         query: Query,
         done: impl FnOnce(Result<Vec<Hit>, Error>) + Send + 'static,
-    ) {
-        if let Err(cause) = query.check(self.layout.dimension()) {
-            return done(Err(cause.into()));
+    ) -> Ticket {
+        let ticket = Ticket::new();
+        // One caller's panic must not end the thread that serves them all.
+        let reply = move |outcome| drop(catch_unwind(AssertUnwindSafe(|| done(outcome))));
+        self.hand_in(Request {
+            query,
+            ticket: ticket.clone(),
+            reply: Box::new(reply),
+        });
+        ticket
+    }
+
+    fn hand_in(&self, request: Request) {
+        if let Err(cause) = request.query.check(self.layout.dimension()) {
+            return request.refuse(cause);
         }
         if self.loading.get() {
-            return done(Err(Cause::Loading.into()));
+            return request.refuse(Cause::Loading);
         }
-        // One caller's panic must not end the thread that serves them all.
-        let done = move |outcome| drop(catch_unwind(AssertUnwindSafe(|| done(outcome))));
-        let (message, cause) = match self.worker.try_send(Message::Search(query, Box::new(done))) {
-            Ok(()) => return,
-            Err(TrySendError::Full(message)) => (message, Cause::TooManySearches),
-            Err(TrySendError::Disconnected(message)) => (message, Cause::Closed),
-        };
-        if let Message::Search(_, done) = message {
-            done(Err(cause.into()));
+        match self.worker.try_send(Message::Search(request)) {
+            Err(TrySendError::Full(Message::Search(request))) => {
+                request.refuse(Cause::TooManySearches);
+            }
+            Err(TrySendError::Disconnected(Message::Search(request))) => {
+                request.refuse(Cause::Closed);
+            }
+            _ => {}
         }
     }
 

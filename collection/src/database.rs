@@ -8,7 +8,7 @@ use std::thread::JoinHandle;
 use sottovec_disk::{StreamId, Volume};
 
 use crate::error::Cause;
-use crate::load::{Room, Shapes};
+use crate::load::Room;
 use crate::searcher::Searcher;
 use crate::settings::check_name;
 use crate::snapshot::Label;
@@ -29,6 +29,9 @@ struct Registry {
     collections: HashMap<String, Collection>,
     threads: Vec<JoinHandle<()>>,
     importing: bool,
+    last_number: u32,
+    /// The most disk that any collection's load needs.
+    reload_bytes: u64,
 }
 
 impl Database {
@@ -84,14 +87,11 @@ impl Database {
         check_name(name)?;
         let layout = settings.layout(points)?;
         let admission = Admission::new(&self.0, name)?;
-        let others = self.collections();
-        let mut reload_bytes = 0;
-        for other in &others {
-            let shapes = Shapes::new(&other.layout).map_err(Cause::from)?;
-            reload_bytes = reload_bytes.max(shapes.load_disk_bytes());
-        }
+        let registry = lock(&self.0.registry);
+        let (number, reload_bytes) = (registry.last_number + 1, registry.reload_bytes);
+        drop(registry);
         let label = Label {
-            number: others.iter().map(Collection::number).max().unwrap_or(0) + 1,
+            number,
             layout,
             name: name.into(),
         };
@@ -131,6 +131,9 @@ impl Shared {
         if self.storage.closing.load(Ordering::Relaxed) {
             return Err(Cause::Closed);
         }
+        let reload_bytes = room.as_ref().map_or(0, Room::load_disk_bytes);
+        registry.reload_bytes = registry.reload_bytes.max(reload_bytes);
+        registry.last_number = registry.last_number.max(label.number);
         let (collection, thread) =
             Collection::start(&label, snapshot, self.storage.clone(), room, loaded);
         // The snapshot is committed, so its name is taken even if there is no thread to serve it.

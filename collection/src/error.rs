@@ -32,7 +32,7 @@ pub enum ErrorKind {
     Loading,
     /// The volume or the memory is too small.
     NoRoom,
-    /// The import was cancelled, or the database closed.
+    /// The import or search was cancelled, or the database closed.
     Cancelled,
     /// The disk failed, or was tampered with.
     Internal,
@@ -86,6 +86,8 @@ pub(crate) enum Cause {
     Memory { needed_mib: u64, available_mib: u64 },
     #[error("the import was cancelled, and nothing was stored")]
     Cancelled,
+    #[error("the search was withdrawn before it started")]
+    Withdrawn,
     #[error("the database is closed; open it again")]
     Closed,
     #[error("the volume holds data from a later release; upgrade sottovec")]
@@ -123,7 +125,7 @@ impl Error {
             Cause::Loading => ErrorKind::Loading,
             Cause::Memory { .. } | Cause::Storage(OramError::OutOfMemory(_)) => ErrorKind::NoRoom,
             Cause::Storage(OramError::Disk(error)) if error.is_out_of_room() => ErrorKind::NoRoom,
-            Cause::Cancelled | Cause::Closed => ErrorKind::Cancelled,
+            Cause::Cancelled | Cause::Withdrawn | Cause::Closed => ErrorKind::Cancelled,
             Cause::UnknownFormat
             | Cause::StoredLayout(_)
             | Cause::Index(_)

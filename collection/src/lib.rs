@@ -41,6 +41,7 @@ mod query;
 mod searcher;
 mod settings;
 mod snapshot;
+mod ticket;
 mod worker;
 
 pub use collection::Collection;
@@ -51,6 +52,7 @@ pub use progress::{ImportMonitor, Progress, Stage};
 pub use query::{Hit, MAX_EFFORT, MAX_LIMIT, PointId, Query};
 pub use settings::{Profile, Settings};
 pub use sottovec_annsearch::Metric;
+pub use ticket::Ticket;
 
 /// Locks a mutex whose data is valid after every single statement, so a panic cannot spoil it.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

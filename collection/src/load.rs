@@ -30,11 +30,6 @@ impl Shapes {
         })
     }
 
-    /// The disk that a load needs and then gives back.
-    pub(crate) fn load_disk_bytes(&self) -> u64 {
-        self.traversal.load_disk_bytes() + self.refinement.load_disk_bytes()
-    }
-
     pub(crate) fn queue_bytes(&self) -> u64 {
         self.traversal.queue_bytes() + self.refinement.queue_bytes()
     }
@@ -57,7 +52,12 @@ pub(crate) struct Room {
 }
 
 impl Room {
-    /// Takes the further disk that a load needs.
+    /// The further disk that a load needs, and then gives back.
+    pub(crate) fn load_disk_bytes(&self) -> u64 {
+        self.shapes.traversal.load_disk_bytes() + self.shapes.refinement.load_disk_bytes()
+    }
+
+    /// Takes that disk.
     pub(crate) fn reserve(&self, scratch: &dyn Scratch) -> Result<Reserved, OramError> {
         let loader = |extent: &Extent, shape: &Shape| {
             Loader::with_extent(extent.clone(), shape.clone(), scratch)

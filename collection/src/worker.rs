@@ -13,7 +13,7 @@ use sottovec_disk::{Scratch, StreamId, Streams};
 use crate::error::Cause;
 use crate::load::{Room, Shapes, load_snapshot};
 use crate::searcher::{Reply, Searcher};
-use crate::{Error, Query, lock};
+use crate::{Error, Query, Ticket, lock};
 
 /// After a failed load, a search starts the next one only after a pause, which doubles.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -35,8 +35,21 @@ impl Storage {
 }
 
 pub(crate) enum Message {
-    Search(Query, Reply),
+    Search(Request),
     Close,
+}
+
+/// A search that has not started.
+pub(crate) struct Request {
+    pub(crate) query: Query,
+    pub(crate) ticket: Ticket,
+    pub(crate) reply: Reply,
+}
+
+impl Request {
+    pub(crate) fn refuse(self, error: impl Into<Error>) {
+        (self.reply)(Err(error.into()));
+    }
 }
 
 /// Whether a collection is being loaded.
@@ -151,7 +164,10 @@ impl Worker {
                 self.inbox.try_recv().ok()
             };
             match message {
-                Some(Message::Search(query, reply)) => searcher.start(&query, reply),
+                Some(Message::Search(request)) if request.ticket.is_withdrawn() => {
+                    request.refuse(Cause::Withdrawn);
+                }
+                Some(Message::Search(request)) => searcher.start(&request.query, request.reply),
                 Some(Message::Close) => return Break(()),
                 None => break,
             }
@@ -162,10 +178,10 @@ impl Worker {
     /// Answers searches with `error`, until one arrives after `retry_at`.
     fn refuse(&self, error: Error, retry_at: Instant) -> ControlFlow<()> {
         tracing::error!("collection {}: {error}", self.number);
-        while let Ok(Message::Search(_, reply)) = self.inbox.recv() {
+        while let Ok(Message::Search(request)) = self.inbox.recv() {
             let retry = Instant::now() >= retry_at;
             self.loading.set(retry);
-            reply(Err(error.clone()));
+            request.refuse(error.clone());
             if retry {
                 return Continue(());
             }
@@ -179,8 +195,8 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.loading.set(false);
         while let Ok(message) = self.inbox.try_recv() {
-            if let Message::Search(_, reply) = message {
-                reply(Err(Cause::Closed.into()));
+            if let Message::Search(request) = message {
+                request.refuse(Cause::Closed);
             }
         }
     }

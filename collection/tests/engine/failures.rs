@@ -1,5 +1,7 @@
 //! A disk that fails, loses power or fills up, and a host that tampers.
 
+use std::sync::{Arc, Barrier, mpsc};
+
 use sottovec_collection::ErrorKind;
 use sottovec_disk::{Fault, IoEvent, IoKind};
 
@@ -47,27 +49,54 @@ fn a_failed_read_fails_the_search_and_a_retry_reads_other_slots() {
     assert_finds_itself(&database, "points", &points);
 }
 
+/// Asks for so much that a search is under way for many rounds.
+fn long_query(vector: &[f32]) -> Query {
+    let mut query = query(vector);
+    query.effort = Some(2_000);
+    query
+}
+
+fn slot_reads(trace: Vec<IoEvent>) -> usize {
+    trace.iter().filter(|event| event.bytes <= 1024).count()
+}
+
 #[test]
 fn a_search_runs_to_its_end_when_its_caller_is_gone() {
     let (device, points) = (disk().device(), points(2_000, 1));
-    import(&create(&device), "points", &settings(), &points).unwrap();
-    let slot_reads = |caller_stays: bool| {
-        let database = reopen(&device);
-        let (collection, recorder) = (database.collection("points").unwrap(), device.record());
-        if caller_stays {
-            collection.search(query(&points[7])).unwrap();
-        } else {
-            collection.search_then(query(&points[7]), drop);
-        }
-        drop((collection, database));
-        recorder
-            .take()
-            .iter()
-            .filter(|event| event.bytes <= 1024)
-            .count()
-    };
-    assert!(slot_reads(true) >= 20);
-    assert_eq!(slot_reads(false), slot_reads(true));
+    let database = create(&device);
+    let collection = import(&database, "points", &settings(), &points).unwrap();
+    let recorder = device.record();
+    collection.search(long_query(&points[7])).unwrap();
+    let whole = slot_reads(recorder.take());
+    assert!(whole > 2_000);
+
+    let ticket = collection.search_then(long_query(&points[7]), drop);
+    let begun = std::iter::repeat_with(|| slot_reads(recorder.take())).find(|&reads| reads > 0);
+    ticket.withdraw();
+    drop((collection, database));
+    assert_eq!(begun.unwrap() + slot_reads(recorder.take()), whole);
+}
+
+#[test]
+fn a_search_that_is_withdrawn_while_it_waits_never_starts() {
+    let (device, points) = (disk().device(), points(2_000, 1));
+    let database = create(&device);
+    let collection = import(&database, "points", &settings(), &points).unwrap();
+    // The collection's thread waits here twice, in the first search's callback.
+    let meeting = Arc::new(Barrier::new(2));
+    let held = Arc::clone(&meeting);
+    collection.search_then(query(&points[7]), move |_| drop([held.wait(), held.wait()]));
+    meeting.wait();
+
+    let (recorder, (done, outcome)) = (device.record(), mpsc::channel());
+    let ticket = collection.search_then(query(&points[7]), move |hits| done.send(hits).unwrap());
+    ticket.withdraw();
+    meeting.wait();
+    let error = outcome.recv().unwrap().unwrap_err();
+    assert_eq!(
+        (error.kind(), recorder.take()),
+        (ErrorKind::Cancelled, vec![])
+    );
 }
 
 #[test]

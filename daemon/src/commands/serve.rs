@@ -1,11 +1,12 @@
 //! `sottovec serve`.
 
 use std::net::SocketAddr;
+use std::process;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use sottovec_collection::Database;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::Level;
 
 use crate::server::{self, Server};
@@ -49,17 +50,27 @@ impl Serve {
     }
 }
 
-/// Catches SIGTERM and SIGINT from now on. The future completes at the first.
+/// Catches SIGTERM and SIGINT from now on. The future completes at the first. A second ends the
+/// process at once, which a volume survives as it does any crash.
 fn stop_signal() -> Result<impl Future<Output = ()>> {
     let catch = |kind| signal(kind).context("cannot catch signals");
     let mut terminate = catch(SignalKind::terminate())?;
     let mut interrupt = catch(SignalKind::interrupt())?;
     Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
+        either(&mut terminate, &mut interrupt).await;
+        tokio::spawn(async move {
+            either(&mut terminate, &mut interrupt).await;
+            tracing::warn!("stopped by a second signal, with requests unfinished");
+            process::exit(1);
+        });
     })
+}
+
+async fn either(one: &mut Signal, other: &mut Signal) {
+    tokio::select! {
+        _ = one.recv() => {}
+        _ = other.recv() => {}
+    }
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {

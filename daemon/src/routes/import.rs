@@ -10,6 +10,7 @@ use axum::extract::{RawQuery, State};
 use axum::response::Response;
 use bytes::Bytes;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use sottovec_client::api::{self, Distance, ImportProgress};
 use sottovec_collection::{
     Collection, Error, ErrorKind, Import, ImportMonitor, Metric, Profile, Settings, Stage,
@@ -35,6 +36,15 @@ struct Parameters {
     #[serde(default)]
     profile: api::Profile,
     hint_bytes: Option<usize>,
+    // Qdrant's routes all take these four, and none changes what an import does.
+    #[serde(rename = "wait")]
+    _wait: Option<IgnoredAny>,
+    #[serde(rename = "ordering")]
+    _ordering: Option<IgnoredAny>,
+    #[serde(rename = "consistency")]
+    _consistency: Option<IgnoredAny>,
+    #[serde(rename = "timeout")]
+    _timeout: Option<IgnoredAny>,
 }
 
 /// What the handler tells the builder.
@@ -158,6 +168,9 @@ fn finish(import: Import) -> Result<Collection, Error> {
 
 impl Parameters {
     fn settings(&self) -> Result<Settings, Refusal> {
+        if self.points == 0 {
+            return Err(Refusal::out_of_range("`points` must be at least 1"));
+        }
         let metric = match self.distance {
             Distance::Cosine => Metric::Cosine,
             Distance::Dot => Metric::Dot,

@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::response::Response;
 use serde::Serialize;
 use sottovec_client::api;
-use sottovec_collection::{Hit, Metric, PointId};
+use sottovec_collection::{Hit, Metric, PointId, Ticket};
 use tokio::sync::oneshot;
 
 use super::query_request::{Page, QueryRequest};
@@ -25,6 +25,16 @@ const COMPONENT_JSON_BYTES: usize = 12;
 #[derive(Serialize)]
 struct Found {
     points: Vec<api::Hit>,
+}
+
+/// A handler is dropped when its client goes away. Otherwise clients that time out and retry would
+/// pile up searches that nobody waits for.
+struct Withdrawing(Ticket);
+
+impl Drop for Withdrawing {
+    fn drop(&mut self) {
+        self.0.withdraw();
+    }
 }
 
 pub(super) async fn query(
@@ -49,7 +59,7 @@ async fn answer(
         json_work(json.len(), move || QueryRequest::parse(&json)).await??;
 
     let (done, searched) = oneshot::channel();
-    collection.search_then(search, move |hits| drop(done.send(hits)));
+    let _ticket = Withdrawing(collection.search_then(search, move |hits| drop(done.send(hits))));
     let hits = searched.await.map_err(|_| Refusal::bug())??;
 
     let metric = collection.metric();
@@ -88,7 +98,7 @@ fn select(hits: Vec<Hit>, page: &Page, metric: Metric) -> Result<Found, Refusal>
             return Err(Refusal::bug());
         };
         let mut point = api::Hit::new(api::PointId::Integer(id), hit.score);
-        point.vector = hit.vector;
+        point.vector = hit.vector.map(api::Vector::Dense);
         // An import stores no payloads, so each point has the empty one.
         point.payload = page.with_payload.then(serde_json::Map::new);
         Ok(point)

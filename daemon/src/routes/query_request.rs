@@ -42,8 +42,8 @@ impl QueryRequest {
                 r#"the body must be a JSON object, such as {"query": [0.1, 0.2], "limit": 10}"#,
             ));
         }
-        let mut fields: Fields = serde_json::from_slice(json)
-            .map_err(|error| Refusal::invalid(format!("bad query: {error}")))?;
+        let mut fields: Fields =
+            serde_json::from_slice(json).map_err(|error| bad_json(json, &error))?;
         fields.refuse_unsupported()?;
 
         let Some(Nearest(vector)) = fields.query.take() else {
@@ -61,6 +61,17 @@ impl QueryRequest {
         };
         Ok(Self { search, page })
     }
+}
+
+/// Python's `json` writes `NaN` and `Infinity`, which JSON lacks and serde does not name.
+fn bad_json(json: &[u8], error: &serde_json::Error) -> Refusal {
+    let mut lines = json.split(|&byte| byte == b'\n');
+    let line = lines.nth(error.line().saturating_sub(1));
+    let rest = line.and_then(|line| line.get(error.column().saturating_sub(1)..));
+    if rest.is_some_and(|rest| rest.starts_with(b"NaN") || rest.starts_with(b"Infinity")) {
+        return Refusal::invalid("the query holds NaN or infinity; every number must be finite");
+    }
+    Refusal::invalid(format!("bad query: {error}"))
 }
 
 #[derive(Default, Deserialize)]
@@ -331,7 +342,9 @@ mod tests {
             ("null", "without `query`"),
             ("[1e39, 0]", "component 0"),
             ("[1, null]", "component 1"),
-            ("[NaN, 1]", "expected"),
+            ("[NaN, 1]", "NaN or infinity"),
+            ("[1,\n-Infinity]", "NaN or infinity"),
+            ("[1, oops]", "expected value"),
             ("[[1], [2]]", "invalid type"),
             ("7", "point id"),
             ("{}", "`nearest`"),

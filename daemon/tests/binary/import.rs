@@ -48,6 +48,7 @@ fn bad_parameters_are_refused_before_the_body_is_asked_for() {
         ("dimension=2", 400, "`points`"),
         ("points=2&dimension=2&distance=Far", 400, "Cosine"),
         ("points=2&dimension=2&hints=2", 400, "`hints`"),
+        ("points=0&dimension=2&wait=true&timeout=9", 422, "`points`"),
         ("points=2&dimension=0", 422, "dimension"),
         ("points=2&dimension=9223372036854775808", 422, "dimension"),
         ("points=18446744073709551615&dimension=2", 422, "points"),

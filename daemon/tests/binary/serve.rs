@@ -110,6 +110,17 @@ fn a_signal_lets_a_request_in_flight_finish() {
 }
 
 #[test]
+fn a_second_signal_does_not_wait_for_requests() {
+    let sandbox = Sandbox::new();
+    let mut daemon = sandbox.serve("");
+    daemon.import("c", &[vec![1.0]]);
+    let _stuck = Connection::admitted(&daemon, "POST /collections/c/points/query", 9);
+    daemon.signal(Signal::INT);
+    daemon.signal(Signal::INT);
+    assert_contains(&daemon.wait_for_status(1), "second signal");
+}
+
+#[test]
 fn the_log_holds_no_part_of_a_request_and_no_count() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve("--volume v --key-file k");

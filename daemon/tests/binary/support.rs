@@ -119,9 +119,14 @@ impl Daemon<'_> {
     }
 
     /// Waits for a clean exit, and returns the whole log.
-    pub(crate) fn wait(mut self) -> String {
+    pub(crate) fn wait(self) -> String {
+        self.wait_for_status(0)
+    }
+
+    pub(crate) fn wait_for_status(mut self, status: i32) -> String {
         self.stderr.read_to_string(&mut self.log).unwrap();
-        assert!(self.child.wait().unwrap().success(), "{}", self.log);
+        let found = self.child.wait().unwrap().code();
+        assert_eq!(found, Some(status), "{}", self.log);
         self.log.clone()
     }
 
