@@ -49,6 +49,13 @@ impl Cipher {
 
     /// Seals `message` in place. Its last [`TAG_BYTES`] are room for the tag.
     pub fn seal(&self, nonce: Nonce, message: &mut [u8]) {
+        #[cfg(feature = "nonce-audit")]
+        crate::audit::note(|| {
+            let mut zeros = [0; 16];
+            let nonce = nonce.into_aead();
+            let _tag = (self.0).seal_in_place_separate_tag(nonce, Aad::empty(), &mut zeros);
+            zeros
+        });
         let (text, tag) = message.split_at_mut(message.len() - TAG_BYTES);
         let made = self
             .0

@@ -118,6 +118,10 @@ pub(crate) trait Medium: Send + Sync {
     }
     /// Says that the contents of `range` are no longer needed.
     fn release(&self, _range: Range<u64>) {}
+    /// Stands in for the operating system's randomness. Only a simulated disk may.
+    fn fixed_seed(&self) -> Option<[u8; 32]> {
+        None
+    }
 }
 
 /// One transfer between a range of the arena and the medium.

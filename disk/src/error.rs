@@ -45,8 +45,17 @@ pub enum DiskError {
          space, or move the volume"
     )]
     FileSystemFull { needed: u64 },
-    #[error("an earlier commit failed, so the volume takes no more; check the disk and reopen it")]
+    #[error(
+        "an earlier write to the volume failed, so it takes no more; check the disk, and restart \
+         to open it again"
+    )]
     ReadOnly,
+    #[error("the backup {0}; use another file")]
+    BadArchive(&'static str),
+    #[error("the key does not open this backup; use the key of the volume that it was taken from")]
+    ArchiveKey,
+    #[error("the backup's transfer broke off: {0}; try again")]
+    Archive(io::Error),
     #[error("cannot allocate {0} bytes of I/O buffers; free some memory")]
     OutOfMemory(usize),
     #[error("cannot {action} the volume: {cause}; check the disk and the kernel's log")]

@@ -12,6 +12,9 @@ use crate::{Device, DiskError, PAGE_BYTES};
 pub(crate) struct Space {
     pub(crate) device: Device,
     allocator: Arc<Mutex<Allocator>>,
+    /// What is durable is no longer known. Locked during a sync, since the kernel reports a lost
+    /// write to only one of the threads that sync.
+    in_doubt: Arc<Mutex<bool>>,
 }
 
 impl Space {
@@ -28,7 +31,32 @@ impl Space {
 
     fn new(device: Device, free: Run) -> Self {
         let allocator = Arc::new(Mutex::new(Allocator::new(free)));
-        Self { device, allocator }
+        Self {
+            device,
+            allocator,
+            in_doubt: Arc::default(),
+        }
+    }
+
+    /// Makes every completed write durable. After one failure it always fails.
+    pub(crate) fn sync(&self) -> Result<(), DiskError> {
+        let mut in_doubt = self.in_doubt();
+        if *in_doubt {
+            return Err(DiskError::ReadOnly);
+        }
+        self.device.sync().inspect_err(|_| *in_doubt = true)
+    }
+
+    pub(crate) fn check_writable(&self) -> Result<(), DiskError> {
+        (!*self.in_doubt()).then_some(()).ok_or(DiskError::ReadOnly)
+    }
+
+    pub(crate) fn stop_writes(&self) {
+        *self.in_doubt() = true;
+    }
+
+    fn in_doubt(&self) -> MutexGuard<'_, bool> {
+        self.in_doubt.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn allocate(&self, bytes: u64) -> Result<Extent, DiskError> {
@@ -103,6 +131,14 @@ impl Extent {
         &self.0.space.device
     }
 
+    pub(crate) fn space(&self) -> &Space {
+        &self.0.space
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.runs().iter().map(|run| run.end - run.start).sum()
+    }
+
     pub(crate) fn runs(&self) -> &[Run] {
         &self.0.runs
     }
@@ -113,9 +149,8 @@ impl Extent {
 
     /// Where on the device these bytes of the extent lie, in order.
     pub(crate) fn locate(&self, offset: u64, bytes: usize) -> impl Iterator<Item = Run> {
-        let size: u64 = self.runs().iter().map(|run| run.end - run.start).sum();
         let end = offset.saturating_add(bytes as u64);
-        assert!(end <= size, "I/O outside its extent");
+        assert!(end <= self.bytes(), "I/O outside its extent");
         let (mut skip, mut missing) = (offset, bytes as u64);
         self.runs().iter().filter_map(move |run| {
             let start = run.end.min(run.start + skip);

@@ -34,6 +34,8 @@ impl VolumeKey {
             Purpose::KeyCheck => b"sottovec 1 key check",
             Purpose::Root => b"sottovec 1 root",
             Purpose::Stream => b"sottovec 1 stream",
+            Purpose::Log => b"sottovec 1 log",
+            Purpose::Archive => b"sottovec 1 archive",
         };
         let mut derived = Zeroizing::new([0; 32]);
         hkdf::Salt::new(HKDF_SHA256, &salt.0)
@@ -50,10 +52,12 @@ pub(crate) enum Purpose {
     KeyCheck,
     Root,
     Stream,
+    Log,
+    Archive,
 }
 
 /// Drawn for everything that is sealed, so no rollback of the disk can make a key recur.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Eq, PartialEq)]
 pub(crate) struct Salt(pub(crate) [u8; 32]);
 
 impl Salt {

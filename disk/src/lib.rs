@@ -9,17 +9,24 @@
 //! `docs/format.md` gives the byte layout and what is assumed of the disk.
 
 mod allocator;
+mod archive;
 mod arena;
+#[cfg(feature = "nonce-audit")]
+mod audit;
 mod cipher;
 mod device;
 mod error;
 mod extent;
 mod key;
+mod log;
 mod queue;
 mod store;
 mod stream;
 mod volume;
 
+pub use archive::{ArchiveReader, ArchiveWriter};
+#[cfg(feature = "nonce-audit")]
+pub use audit::audit_nonces;
 pub use cipher::{Cipher, Forged, Nonce, TAG_BYTES};
 pub use device::recorder::{IoEvent, IoKind, Recorder};
 pub use device::sim::{Fault, SimDisk};
@@ -27,8 +34,10 @@ pub use device::{Device, DeviceOptions, IoPath};
 pub use error::DiskError;
 pub use extent::Extent;
 pub use key::VolumeKey;
+pub use log::{Log, LogWriter};
 pub use queue::IoQueue;
-pub use store::{MAX_LABEL_BYTES, Scratch, StreamId, StreamReader, StreamWriter, Streams};
+pub use store::{Change, MAX_LABEL_BYTES, Scratch, Streams};
+pub use stream::{Stream, StreamReader, StreamWriter};
 pub use volume::{Contents, Volume};
 
 /// The unit of allocation, and a multiple of every supported sector size.

@@ -1,6 +1,6 @@
 //! The two kinds of storage that the rest of sottovec is written against.
 
-use crate::{DiskError, Extent};
+use crate::{DiskError, Extent, LogWriter, Stream, StreamWriter};
 
 /// The most that a stream's label may hold. Every label takes this much on the disk.
 pub const MAX_LABEL_BYTES: usize = 1088;
@@ -10,39 +10,50 @@ pub(crate) mod private {
     pub trait Sealed {}
 }
 
-/// Names a committed stream. It is never used for another.
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub struct StreamId(pub(crate) u64);
-
-/// Durable, immutable, sealed streams. The host learns their number and lengths.
+/// Durable, sealed streams and logs. The host learns their number and lengths.
+///
+/// A new one outlives a restart only once a [`commit`](Self::commit) has listed it.
 pub trait Streams: private::Sealed + Send + Sync {
-    /// Every committed stream and its label, oldest first.
-    fn list(&self) -> Vec<(StreamId, Vec<u8>)>;
+    /// Every listed stream and its label, oldest first.
+    fn list(&self) -> Vec<(Stream, Vec<u8>)>;
 
-    /// Reserves room for a stream of exactly `bytes`. It exists only once it is committed.
-    fn create(&self, label: &[u8], bytes: u64) -> Result<Box<dyn StreamWriter>, DiskError>;
+    /// Reserves room for a stream of exactly `bytes`.
+    fn create(&self, bytes: u64) -> Result<StreamWriter, DiskError>;
 
-    /// Starts to read a stream from its first byte.
-    fn read(&self, id: StreamId) -> Result<Box<dyn StreamReader>, DiskError>;
+    /// Makes an empty log that takes `room_bytes`, of which records get all but a page.
+    fn create_log(&self, room_bytes: u64) -> Result<LogWriter, DiskError>;
+
+    /// Makes the whole change, durably, or none of it. After an error that is not for lack of
+    /// room, only reopening tells which.
+    fn commit(&self, change: Change) -> Result<(), DiskError>;
 }
 
-/// A stream being written. Dropping it frees its room.
-pub trait StreamWriter: private::Sealed + Send {
-    /// Appends `bytes`. Passing the declared length is a bug, and panics.
-    fn write(&mut self, bytes: &[u8]) -> Result<(), DiskError>;
+/// Edits to the list of streams.
+#[derive(Default)]
+pub struct Change(pub(crate) Vec<(Stream, Option<Vec<u8>>)>);
 
-    /// Makes the whole stream durable and lists it, atomically.
-    fn commit(self: Box<Self>) -> Result<StreamId, DiskError>;
-}
+impl Change {
+    /// Lists a stream, or gives a listed one a new label.
+    ///
+    /// # Panics
+    /// If the label is longer than [`MAX_LABEL_BYTES`].
+    pub fn put(&mut self, stream: &Stream, label: Vec<u8>) {
+        assert!(label.len() <= MAX_LABEL_BYTES, "the label is too long");
+        self.0.push((stream.clone(), Some(label)));
+    }
 
-/// A stream being read. It yields only bytes that have been verified.
-pub trait StreamReader: private::Sealed + Send {
-    /// Fills `bytes` with what comes next.
-    fn read_exact(&mut self, bytes: &mut [u8]) -> Result<(), DiskError>;
+    /// Takes a stream off the list. It stays readable until its last clone is dropped.
+    pub fn remove(&mut self, stream: &Stream) {
+        self.0.push((stream.clone(), None));
+    }
 }
 
 /// Fast space that is forgotten at a restart. Nothing here is sealed or synced for its user.
 pub trait Scratch: private::Sealed + Send + Sync {
     /// Reserves at least `bytes`, with unspecified contents.
     fn allocate(&self, bytes: u64) -> Result<Extent, DiskError>;
+
+    /// A secret seed for choices that show in I/O. It comes from the operating system, except on a
+    /// [`SimDisk`](crate::SimDisk) that was told to fix it.
+    fn random_seed(&self) -> [u8; 32];
 }

@@ -4,28 +4,61 @@
 //! opens in one place only. The last is padded to a page. The I/O follows from the length alone.
 
 use crate::key::{Purpose, Salt};
-use crate::store::private::Sealed;
-use crate::{
-    Cipher, DiskError, Extent, IoQueue, Nonce, PAGE_BYTES, StreamReader, TAG_BYTES, VolumeKey,
-};
+use crate::{Cipher, DiskError, Extent, IoQueue, Nonce, PAGE_BYTES, TAG_BYTES, VolumeKey};
 
 const CHUNK_BYTES: usize = 256 << 10;
 const CHUNK_TEXT_BYTES: usize = CHUNK_BYTES - TAG_BYTES;
 /// Chunks in flight, so that the disk works while the CPU seals.
 const DEPTH: u64 = 4;
 
-/// All that is needed, with the volume key, to read a stream.
+/// A stream or a log on a volume. It keeps its room while it is listed, or a clone of this exists.
 #[derive(Clone)]
-pub(crate) struct Stream {
+pub struct Stream {
+    pub(crate) key: VolumeKey,
+    /// Also what tells it from every other.
     pub(crate) salt: Salt,
+    /// For a log, 0.
     pub(crate) text_bytes: u64,
     pub(crate) extent: Extent,
 }
 
-/// The room that a stream of this length takes.
-pub(crate) fn sealed_bytes(text_bytes: u64) -> u64 {
-    let tags = text_bytes.div_ceil(CHUNK_TEXT_BYTES as u64) * TAG_BYTES as u64;
-    (text_bytes + tags).next_multiple_of(PAGE_BYTES as u64)
+impl Stream {
+    /// The room that a stream of this length takes.
+    pub fn sealed_bytes(text_bytes: u64) -> u64 {
+        let tags = text_bytes.div_ceil(CHUNK_TEXT_BYTES as u64) * TAG_BYTES as u64;
+        (text_bytes + tags).next_multiple_of(PAGE_BYTES as u64)
+    }
+
+    pub(crate) fn new(extent: Extent, text_bytes: u64, key: &VolumeKey) -> Self {
+        Self {
+            key: key.clone(),
+            salt: Salt::random(),
+            text_bytes,
+            extent,
+        }
+    }
+
+    /// The room that it takes.
+    pub fn room_bytes(&self) -> u64 {
+        self.extent.bytes()
+    }
+
+    /// Starts to read a stream from its first byte.
+    pub fn read(&self) -> Result<StreamReader, DiskError> {
+        let mut reader = StreamReader {
+            chunks: Chunks::new(self)?,
+            next_chunk: 0,
+            text: Vec::new(),
+            position: 0,
+            unread_bytes: self.text_bytes,
+        };
+        (0..DEPTH).try_for_each(|index| reader.prefetch(index))?;
+        Ok(reader)
+    }
+
+    pub(crate) fn cipher(&self, purpose: Purpose) -> Cipher {
+        self.key.cipher(purpose, &self.salt)
+    }
 }
 
 /// What reading and writing share.
@@ -43,11 +76,11 @@ struct Chunk {
 }
 
 impl Chunks {
-    fn new(stream: &Stream, key: &VolumeKey) -> Result<Self, DiskError> {
-        let sealed_bytes = sealed_bytes(stream.text_bytes);
+    fn new(stream: &Stream) -> Result<Self, DiskError> {
+        let sealed_bytes = Stream::sealed_bytes(stream.text_bytes);
         let buffer_bytes = sealed_bytes.min(CHUNK_BYTES as u64) as usize;
         Ok(Self {
-            cipher: key.cipher(Purpose::Stream, &stream.salt),
+            cipher: stream.cipher(Purpose::Stream),
             queue: IoQueue::new(&stream.extent, [buffer_bytes; DEPTH as usize])?,
             sealed_bytes,
         })
@@ -67,7 +100,8 @@ impl Chunks {
     }
 }
 
-pub(crate) struct Writer {
+/// A stream being written. Dropping it frees its room.
+pub struct StreamWriter {
     stream: Stream,
     chunks: Chunks,
     written_bytes: u64,
@@ -75,22 +109,18 @@ pub(crate) struct Writer {
     failed: bool,
 }
 
-impl Writer {
-    pub(crate) fn new(extent: Extent, text_bytes: u64, key: &VolumeKey) -> Result<Self, DiskError> {
-        let stream = Stream {
-            salt: Salt::random(),
-            text_bytes,
-            extent,
-        };
+impl StreamWriter {
+    pub(crate) fn new(stream: Stream) -> Result<Self, DiskError> {
         Ok(Self {
-            chunks: Chunks::new(&stream, key)?,
+            chunks: Chunks::new(&stream)?,
             stream,
             written_bytes: 0,
             failed: false,
         })
     }
 
-    pub(crate) fn write(&mut self, mut text: &[u8]) -> Result<(), DiskError> {
+    /// Appends `text`. Passing the declared length is a bug, and panics.
+    pub fn write(&mut self, mut text: &[u8]) -> Result<(), DiskError> {
         self.check_not_failed()?;
         assert!(self.written_bytes + text.len() as u64 <= self.stream.text_bytes);
         self.failed = true;
@@ -120,8 +150,8 @@ impl Writer {
         Ok(())
     }
 
-    /// Waits for the writes. The caller syncs.
-    pub(crate) fn finish(mut self) -> Result<Stream, DiskError> {
+    /// Waits for the writes, which must have reached the declared length. A commit syncs them.
+    pub fn finish(mut self) -> Result<Stream, DiskError> {
         self.check_not_failed()?;
         assert_eq!(self.written_bytes, self.stream.text_bytes);
         self.chunks.queue.wait(0..DEPTH as usize)?;
@@ -138,7 +168,8 @@ impl Writer {
     }
 }
 
-pub(crate) struct Reader {
+/// A stream being read. It yields only bytes that have been verified.
+pub struct StreamReader {
     chunks: Chunks,
     next_chunk: u64,
     /// The verified text of the current chunk, from `position` on.
@@ -147,19 +178,7 @@ pub(crate) struct Reader {
     unread_bytes: u64,
 }
 
-impl Reader {
-    pub(crate) fn new(stream: &Stream, key: &VolumeKey) -> Result<Self, DiskError> {
-        let mut reader = Self {
-            chunks: Chunks::new(stream, key)?,
-            next_chunk: 0,
-            text: Vec::new(),
-            position: 0,
-            unread_bytes: stream.text_bytes,
-        };
-        (0..DEPTH).try_for_each(|index| reader.prefetch(index))?;
-        Ok(reader)
-    }
-
+impl StreamReader {
     fn prefetch(&mut self, index: u64) -> Result<(), DiskError> {
         if let Some(chunk) = self.chunks.get(index) {
             self.chunks
@@ -183,12 +202,9 @@ impl Reader {
         (self.next_chunk, self.position) = (index + 1, 0);
         self.prefetch(index + DEPTH)
     }
-}
 
-impl Sealed for Reader {}
-
-impl StreamReader for Reader {
-    fn read_exact(&mut self, mut bytes: &mut [u8]) -> Result<(), DiskError> {
+    /// Fills `bytes` with what comes next.
+    pub fn read_exact(&mut self, mut bytes: &mut [u8]) -> Result<(), DiskError> {
         // Restored only on success, so that nothing can be read past a failure.
         let unread_bytes = std::mem::take(&mut self.unread_bytes)
             .checked_sub(bytes.len() as u64)

@@ -6,7 +6,7 @@ use std::path::Path;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use sottovec_disk::{
-    Contents, Device, DeviceOptions, DiskError, IoPath, IoQueue, Scratch, Streams, Volume,
+    Change, Contents, Device, DeviceOptions, DiskError, IoPath, IoQueue, Scratch, Streams, Volume,
     VolumeKey,
 };
 
@@ -125,9 +125,11 @@ fn a_cut_off_file_gives_an_error() {
     let folder = folder();
     let (path, key) = (folder.path().join("volume"), VolumeKey::generate());
     let volume = Volume::format(open(&path).unwrap(), &key).unwrap();
-    let mut writer = volume.create(b"", 500_000).unwrap();
+    let mut writer = volume.create(500_000).unwrap();
     writer.write(&vec![1; 500_000]).unwrap();
-    writer.commit().unwrap();
+    let mut change = Change::default();
+    change.put(&writer.finish().unwrap(), Vec::new());
+    volume.commit(change).unwrap();
     drop(volume);
 
     std::fs::File::options()

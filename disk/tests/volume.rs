@@ -3,7 +3,8 @@
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use sottovec_disk::{
-    Contents, DiskError, Fault, IoKind, IoQueue, Scratch, SimDisk, Streams, Volume, VolumeKey,
+    Change, Contents, DiskError, Fault, IoKind, IoQueue, Scratch, SimDisk, Stream, Streams, Volume,
+    VolumeKey,
 };
 
 type Stored = Vec<(Vec<u8>, Vec<u8>)>;
@@ -19,18 +20,20 @@ fn text(bytes: usize) -> Vec<u8> {
 }
 
 fn put(volume: &Volume, label: &[u8], text: &[u8]) -> Result<(), DiskError> {
-    let mut writer = volume.create(label, text.len() as u64)?;
+    let mut writer = volume.create(text.len() as u64)?;
     text.chunks(10_007)
         .try_for_each(|piece| writer.write(piece))?;
-    writer.commit().map(drop)
+    let mut change = Change::default();
+    change.put(&writer.finish()?, label.into());
+    volume.commit(change)
 }
 
 /// Opens the volume and reads all of it. A stream's label is its length in decimal.
 fn reopen(disk: &SimDisk) -> Result<Stored, DiskError> {
     let volume = Volume::open(disk.device(), &key())?;
-    let read = |(id, label): (_, Vec<u8>)| {
+    let read = |(stream, label): (Stream, Vec<u8>)| {
         let mut text = vec![0; str::from_utf8(&label).unwrap().parse().unwrap()];
-        let mut reader = volume.read(id)?;
+        let mut reader = stream.read()?;
         text.chunks_mut(4_099)
             .try_for_each(|piece| reader.read_exact(piece))?;
         assert!(
@@ -314,4 +317,22 @@ fn scattered_space_is_usable_and_dropped_space_comes_back() {
         queue.wait(0..1).unwrap();
     }
     assert!(reopen(&disk).unwrap() == streams(&[400_000]));
+}
+
+#[test]
+fn a_stream_can_be_removed_from_a_full_volume_and_is_freed_after_its_last_reader() {
+    let disk = SimDisk::new(1 << 20, 512, 1);
+    let volume = volume_with(&disk, &streams(&[100, 400_000, 300]));
+    let _all: Vec<_> = std::iter::from_fn(|| volume.allocate(1).ok()).collect();
+    let (stream, mut change) = (volume.list().remove(1).0, Change::default());
+    change.remove(&stream);
+    volume.commit(change).unwrap();
+
+    assert!(volume.allocate(400_000).is_err());
+    let mut found = vec![0; 400_000];
+    stream.read().unwrap().read_exact(&mut found).unwrap();
+    assert!(found == text(400_000));
+    drop(stream);
+    volume.allocate(400_000).unwrap();
+    assert!(reopen(&disk).unwrap() == streams(&[100, 300]));
 }

@@ -69,6 +69,11 @@ impl BinPlan {
         u64::from(self.chunks) * self.chunk_bytes as u64
     }
 
+    pub(crate) fn memory_bytes(&self, entry_bytes: usize) -> u64 {
+        Pool::memory_bytes(self.pool_cells, entry_bytes)
+            + (DEPTH as u64 + 1) * self.chunk_bytes as u64
+    }
+
     /// Chunks lie bin by bin, so the second pass reads straight through. This is a bin's first.
     fn first_chunk(&self, bin: u32) -> u32 {
         bin * (self.chunks / self.bins) + bin.min(self.chunks % self.bins)

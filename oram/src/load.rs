@@ -25,22 +25,10 @@ pub struct Loader {
 impl Loader {
     /// Reserves all the disk that the load and the ORAM will need.
     pub fn new(shape: Shape, scratch: &dyn Scratch) -> Result<Self, OramError> {
-        Self::with_extent(scratch.allocate(shape.disk_bytes())?, shape, scratch)
-    }
-
-    /// Puts the ORAM in `extent`, and takes from `scratch` only what the load gives back. That lets
-    /// an owner keep the room between one ORAM and the next.
-    ///
-    /// If `extent` has less than [`Shape::disk_bytes`], [`finish`](Self::finish) panics.
-    pub fn with_extent(
-        extent: Extent,
-        shape: Shape,
-        scratch: &dyn Scratch,
-    ) -> Result<Self, OramError> {
         Ok(Self {
-            extent,
+            extent: scratch.allocate(shape.disk_bytes())?,
             bins: Bins::new(&shape, scratch)?,
-            tree: Tree::new(shape, StdRng::from_os_rng())?,
+            tree: Tree::new(shape, StdRng::from_seed(scratch.random_seed()))?,
             pushed: 0,
             failed: false,
         })

@@ -50,6 +50,10 @@ impl Pool {
         })
     }
 
+    pub(crate) fn memory_bytes(cells: u32, entry_bytes: usize) -> u64 {
+        u64::from(cells) * (entry_bytes + size_of::<Links>() + size_of::<Cell>()) as u64
+    }
+
     /// A cell that is on no list.
     pub(crate) fn allocate(&mut self) -> Result<Cell, OramError> {
         self.free.pop().ok_or(OramError::Overflow)

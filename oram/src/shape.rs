@@ -9,6 +9,8 @@ use sottovec_disk::{PAGE_BYTES, TAG_BYTES};
 
 use crate::bins::BinPlan;
 use crate::bounds;
+use crate::bucket::BucketState;
+use crate::pool::Pool;
 use crate::position::Leaf;
 
 /// The most accesses that are in flight together. Larger batches are split.
@@ -165,6 +167,22 @@ impl Shape {
     /// The memory that is set aside for the queues.
     pub fn queue_bytes(&self) -> u64 {
         u64::from(self.queue_blocks) * self.entry_bytes() as u64
+    }
+
+    /// About all the memory that the ORAM takes: queues, positions, buckets' states and buffers.
+    pub fn memory_bytes(&self) -> u64 {
+        let queues = Pool::memory_bytes(self.queue_blocks, self.entry_bytes());
+        let levels = self.levels.iter().map(|level| {
+            let state = size_of::<BucketState>() + level.slots / 4 + 64;
+            let buffers = 4 * level.bucket_bytes + MAX_BATCH * (self.slot_bytes() + 2 * PAGE_BYTES);
+            u64::from(level.buckets) * state as u64 + buffers as u64
+        });
+        queues + 8 * u64::from(self.blocks) + levels.sum::<u64>()
+    }
+
+    /// The further memory that it takes while it is loaded.
+    pub fn load_memory_bytes(&self) -> u64 {
+        BinPlan::new(self).memory_bytes(self.entry_bytes())
     }
 
     pub(crate) fn entry_bytes(&self) -> usize {

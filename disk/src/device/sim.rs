@@ -38,6 +38,7 @@ struct State {
     races: usize,
     faults: Vec<(Fault, u64)>,
     powered: bool,
+    fixes_seeds: bool,
     rng: StdRng,
 }
 
@@ -56,8 +57,15 @@ impl SimDisk {
             races: 0,
             faults: Vec::new(),
             powered: true,
+            fixes_seeds: false,
             rng: StdRng::seed_from_u64(seed),
         })))
+    }
+
+    /// Makes [`Scratch::random_seed`](crate::Scratch::random_seed) follow from this disk's seed
+    /// too, so that a whole run can be replayed. Nothing on the disk is then private.
+    pub fn fix_seeds(&self) {
+        self.state().fixes_seeds = true;
     }
 
     /// The guest's side.
@@ -70,17 +78,30 @@ impl SimDisk {
         self.state().faults.push((fault, after));
     }
 
-    /// Restores power and forgets pending faults. Each sector written since the last sync keeps
-    /// its old or its new contents, as the seed decides.
+    /// Restores power and forgets pending faults. Of the sectors written since the last sync, the
+    /// seed has none, a few, half or all go back to their old contents, whatever their order was.
     pub fn reboot(&self) {
+        self.resume();
         let state = &mut *self.state();
+        let loss = [0.0, 0.05, 0.5, 1.0][state.rng.random_range(0..4)];
         for (start, old) in std::mem::take(&mut state.durable) {
-            if state.rng.random() {
+            if state.rng.random_bool(loss) {
                 state.bytes[start..][..old.len()].copy_from_slice(&old);
             }
         }
+    }
+
+    /// Ends all faults and loses nothing, as when only the process died. What was not synced is
+    /// still at the mercy of a later [`reboot`](Self::reboot).
+    pub fn resume(&self) {
+        let mut state = self.state();
         state.faults.clear();
         state.powered = true;
+    }
+
+    /// Whether no [`Fault::PowerCut`] is in force.
+    pub fn is_powered(&self) -> bool {
+        self.state().powered
     }
 
     /// Lets the caller read or change the stored bytes, as the host can.
@@ -191,6 +212,11 @@ impl Medium for SimDisk {
             disk: self.clone(),
             pending: Vec::new(),
         })
+    }
+
+    fn fixed_seed(&self) -> Option<[u8; 32]> {
+        let mut state = self.state();
+        state.fixes_seeds.then(|| state.rng.random())
     }
 
     fn sync(&self) -> io::Result<()> {

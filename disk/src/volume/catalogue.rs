@@ -2,35 +2,33 @@
 
 use super::codec::{Fields, Locator};
 use crate::extent::Space;
-use crate::stream::Stream;
-use crate::{DiskError, MAX_LABEL_BYTES, StreamId};
+use crate::{Change, DiskError, MAX_LABEL_BYTES, Stream, VolumeKey};
 
+/// Streams and their labels, oldest first.
 #[derive(Clone, Default)]
-pub(super) struct Catalogue {
-    next_id: u64,
-    pub(super) entries: Vec<Entry>,
-}
-
-#[derive(Clone)]
-pub(super) struct Entry {
-    pub(super) id: StreamId,
-    pub(super) label: Vec<u8>,
-    pub(super) stream: Stream,
-}
+pub(super) struct Catalogue(pub(super) Vec<(Stream, Vec<u8>)>);
 
 impl Catalogue {
-    pub(super) fn insert(&mut self, label: Vec<u8>, stream: Stream) -> StreamId {
-        let id = StreamId(self.next_id);
-        self.next_id += 1;
-        self.entries.push(Entry { id, label, stream });
-        id
+    pub(super) fn streams(&self) -> impl Iterator<Item = &Stream> {
+        self.0.iter().map(|(stream, _)| stream)
+    }
+
+    pub(super) fn changed(mut self, change: Change) -> Self {
+        for (stream, label) in change.0 {
+            let place = self.streams().position(|other| other.salt == stream.salt);
+            match (place, label) {
+                (Some(place), Some(label)) => self.0[place].1 = label,
+                (Some(place), None) => drop(self.0.remove(place)),
+                (None, Some(label)) => self.0.push((stream, label)),
+                (None, None) => {}
+            }
+        }
+        self
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
-        let mut out = self.next_id.to_le_bytes().to_vec();
-        out.extend((self.entries.len() as u32).to_le_bytes());
-        for Entry { id, label, stream } in &self.entries {
-            out.extend(id.0.to_le_bytes());
+        let mut out = Vec::new();
+        for (stream, label) in &self.0 {
             out.extend((label.len() as u32).to_le_bytes());
             out.extend(label);
             // The padding keeps the lengths of labels from the host.
@@ -40,29 +38,23 @@ impl Catalogue {
         out
     }
 
-    /// Reads a catalogue, and claims its streams' space. A new volume's has no bytes.
-    pub(super) fn decode(bytes: &[u8], space: &Space) -> Result<Self, DiskError> {
-        const DAMAGED: DiskError = DiskError::Damaged("the volume's catalogue");
-        if bytes.is_empty() {
-            return Ok(Self::default());
+    /// Reads a catalogue, and claims its streams' space.
+    pub(super) fn decode(bytes: &[u8], space: &Space, key: &VolumeKey) -> Result<Self, DiskError> {
+        let (mut fields, mut entries) = (Fields(bytes), Vec::new());
+        while !fields.0.is_empty() {
+            let entry = decode_entry(&mut fields);
+            let (label, locator) = entry.ok_or(DiskError::Damaged("the volume's catalogue"))?;
+            entries.push((locator.claim(space, key)?, label));
         }
-        let mut fields = Fields(bytes);
-        let next_id = fields.u64().ok_or(DAMAGED)?;
-        let mut entries = Vec::new();
-        for _ in 0..fields.u32().ok_or(DAMAGED)? {
-            let (id, label, locator) = decode_entry(&mut fields).ok_or(DAMAGED)?;
-            let stream = locator.claim(space)?;
-            entries.push(Entry { id, label, stream });
-        }
-        Ok(Self { next_id, entries })
+        Ok(Self(entries))
     }
 }
 
-fn decode_entry(fields: &mut Fields<'_>) -> Option<(StreamId, Vec<u8>, Locator)> {
-    let (id, label_bytes) = (StreamId(fields.u64()?), fields.u32()? as usize);
-    let label = fields
-        .array::<MAX_LABEL_BYTES>()?
-        .get(..label_bytes)?
-        .to_vec();
-    Some((id, label, Locator::decode(fields)?))
+fn decode_entry(fields: &mut Fields<'_>) -> Option<(Vec<u8>, Locator)> {
+    let label_bytes = fields.u32()? as usize;
+    let padded = fields.array::<MAX_LABEL_BYTES>()?;
+    Some((
+        padded.get(..label_bytes)?.to_vec(),
+        Locator::decode(fields)?,
+    ))
 }

@@ -3,8 +3,7 @@
 use crate::allocator::Run;
 use crate::extent::Space;
 use crate::key::Salt;
-use crate::stream::{Stream, sealed_bytes};
-use crate::{DiskError, PAGE_BYTES};
+use crate::{DiskError, PAGE_BYTES, Stream, VolumeKey};
 
 /// Takes fields from the front of a record; `None` if it is too short.
 pub(super) struct Fields<'a>(pub(super) &'a [u8]);
@@ -72,14 +71,15 @@ impl Locator {
             room = room.checked_add(run.end - run.start)?;
             runs.push(run);
         }
-        (text_bytes <= room.min(u64::MAX / 2) && sealed_bytes(text_bytes) == room).then_some(Self {
+        let fits = text_bytes <= room.min(u64::MAX / 2) && Stream::sealed_bytes(text_bytes) <= room;
+        fits.then_some(Self {
             salt,
             text_bytes,
             runs,
         })
     }
 
-    pub(super) fn claim(self, space: &Space) -> Result<Stream, DiskError> {
+    pub(super) fn claim(self, space: &Space, key: &VolumeKey) -> Result<Stream, DiskError> {
         let needed = self.runs.iter().map(|run| run.end).max().unwrap_or(0);
         let capacity = space.device.medium.capacity();
         if needed > capacity {
@@ -87,6 +87,7 @@ impl Locator {
         }
         let extent = space.claim(self.runs);
         Ok(Stream {
+            key: key.clone(),
             salt: self.salt,
             text_bytes: self.text_bytes,
             extent: extent.ok_or(DiskError::Damaged("the volume's catalogue"))?,
