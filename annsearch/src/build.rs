@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use rand::prelude::*;
 use rayon::prelude::*;
 
-use crate::format::{HINT_HEADER_BYTES, HintRecord, TraversalBlock};
+use crate::format::{HintRecord, TraversalBlock};
 use crate::graph::Graph;
 use crate::kernels::TILE_POINTS;
 use crate::kmeans::{self, Centroids};
@@ -26,24 +26,23 @@ pub struct Built {
 
 /// Trains, encodes and links `vectors`, on the current rayon pool.
 ///
-/// `vectors` holds prepared, finite rows, and row `i` becomes node `i`. `seed` decides the hints,
+/// `vectors` are prepared and finite, and number `i` becomes node `i`. `seed` decides the hints,
 /// and on a pool of one thread the graph too. `progress` is called often, by one thread at a time,
 /// with the fraction of a stage that is done. If it breaks, the build stops and returns `None`.
 ///
 /// # Panics
 ///
-/// If `vectors` is not a whole number of rows, or has more than the capacity.
+/// If `vectors` has one of the wrong dimension, or more than the capacity.
 pub fn build(
     layout: &Layout,
-    vectors: &[f32],
+    vectors: &[&[f32]],
     seed: u64,
     progress: &(dyn Fn(BuildStage, f32) -> ControlFlow<()> + Sync),
 ) -> Option<Built> {
-    let dimension = layout.dimension();
-    let rows = vectors.len() / dimension;
+    let rows = vectors.len();
     assert!(
-        vectors.len() == rows * dimension,
-        "the last vector is cut off"
+        (vectors.iter()).all(|vector| vector.len() == layout.dimension()),
+        "a vector has the wrong dimension"
     );
     assert!(
         rows <= layout.capacity() as usize,
@@ -52,25 +51,31 @@ pub fn build(
 
     let mut shuffled: Vec<u32> = (0..rows as u32).collect();
     shuffled.shuffle(&mut StdRng::seed_from_u64(seed));
-    let sample = |rows| gather(vectors, dimension, &shuffled[..shuffled.len().min(rows)]);
-    let mut model = Model::train(layout, sample(Model::training_rows(layout)), progress)?;
+    let sample = |rows| gather(vectors, &shuffled[..shuffled.len().min(rows)]);
+    let mut model = Model::train(
+        layout,
+        sample(Model::training_rows(layout)).concat(),
+        progress,
+    )?;
 
     let encoding = Progress::new(progress, BuildStage::Encoding, rows);
-    let (record_bytes, pruning_bytes) = (layout.hint_record_bytes(), pruning_hint_stride(layout));
+    let (record_bytes, pruning_bytes) = (layout.hint_record_bytes(), layout.pruning_record_bytes());
     let mut hint_records = vec![0; rows * record_bytes];
     let mut pruning_hints = vec![0; rows * pruning_bytes];
-    (vectors.par_chunks(TILE_POINTS * dimension))
+    (vectors.par_chunks(TILE_POINTS))
         .zip(hint_records.par_chunks_mut(TILE_POINTS * record_bytes))
         .zip(pruning_hints.par_chunks_mut(TILE_POINTS * pruning_bytes))
         .try_for_each(|((vectors, records), pruning_hints)| {
-            model.encode(vectors, records, pruning_hints);
-            encoding.advance(vectors.len() / dimension)
+            records.copy_from_slice(&model.hint_records(vectors));
+            let records = records.chunks_exact(record_bytes).map(HintRecord::trusted);
+            pruning_hints.copy_from_slice(&model.pruning_hints(vectors, records));
+            encoding.advance(vectors.len())
         })?;
     let regions = match layout.lists() {
         1 => find_regions(&model, vectors, &sample(32 * REGIONS), &encoding)?,
         _ => hint_records
             .chunks_exact(record_bytes)
-            .map(HintRecord::list_of)
+            .map(|record| HintRecord::trusted(record).list)
             .collect(),
     };
     encoding.finish()?;
@@ -85,26 +90,26 @@ pub fn build(
     })
 }
 
-fn gather(vectors: &[f32], dimension: usize, rows: &[u32]) -> Vec<f32> {
-    let row = |&row: &u32| &vectors[row as usize * dimension..][..dimension];
-    rows.iter().map(row).collect::<Vec<_>>().concat()
+fn gather<'a>(vectors: &[&'a [f32]], rows: &[u32]) -> Vec<&'a [f32]> {
+    rows.iter().map(|&row| vectors[row as usize]).collect()
 }
 
 /// Clusters the vectors of an index with no lists, only so that linking uses the cache well.
 fn find_regions(
     model: &Model,
-    vectors: &[f32],
-    sample: &[f32],
+    vectors: &[&[f32]],
+    sample: &[&[f32]],
     progress: &Progress<'_>,
 ) -> Option<Vec<u16>> {
     let dimension = model.layout.dimension();
-    let sample = model.space.project_rows(sample);
+    let sample = model.space.project_rows(sample.iter().copied());
     let centroids = Centroids::train(&sample, dimension, REGIONS, progress)?;
-    let mut regions = vec![0; vectors.len() / dimension];
-    (vectors.par_chunks(TILE_POINTS * dimension))
+    let mut regions = vec![0; vectors.len()];
+    (vectors.par_chunks(TILE_POINTS))
         .zip(regions.par_chunks_mut(TILE_POINTS))
         .try_for_each(|(vectors, regions)| {
-            let tile = kmeans::tile(&model.space.project_rows(vectors), dimension);
+            let rows = model.space.project_rows(vectors.iter().copied());
+            let tile = kmeans::tile(&rows, dimension);
             for (region, nearest) in regions.iter_mut().zip(centroids.nearest(&tile)) {
                 *region = nearest as u16;
             }
@@ -155,7 +160,7 @@ impl Built {
         );
         match self
             .pruning_hints
-            .chunks_exact(pruning_hint_stride(layout))
+            .chunks_exact(layout.pruning_record_bytes())
             .nth(node.0 as usize)
         {
             Some(hint) => TraversalBlock::write(layout, self.graph.neighbours(node.0), hint, out),
@@ -167,14 +172,8 @@ impl Built {
 /// The peak comes either in training, or at the end of linking.
 pub(crate) fn memory_bytes(layout: &Layout) -> u64 {
     let points = u64::from(layout.capacity());
-    let sample_rows = points.min(Model::training_rows(layout) as u64);
-    // The sample, its tiles, and the sums of the clusters in `f64`.
-    let training = (3 * sample_rows + 2 * layout.lists() as u64) * 4 * layout.dimension() as u64;
-    let hints = layout.hint_record_bytes() + pruning_hint_stride(layout) + size_of::<u16>();
+    let training = Model::training_memory_bytes(layout);
+    let hints = layout.hint_record_bytes() + layout.pruning_record_bytes() + size_of::<u16>();
     let linking = points * (hints + Graph::build_bytes_per_point(layout)) as u64;
     2 * layout.model_bytes() as u64 + points * size_of::<u32>() as u64 + training.max(linking)
-}
-
-fn pruning_hint_stride(layout: &Layout) -> usize {
-    HINT_HEADER_BYTES + layout.pruning_hint_bytes()
 }

@@ -114,7 +114,7 @@ impl<'a> HintRecord<'a> {
         if bytes.len() != layout.hint_record_bytes() {
             return Err(CorruptIndex("a hint record has the wrong length"));
         }
-        let (list, hint) = (Self::list_of(bytes), Hint::read(&bytes[2..]));
+        let Self { list, hint } = Self::trusted(bytes);
         if usize::from(list) >= layout.lists() {
             return Err(CorruptIndex(
                 "a hint record names a list that does not exist",
@@ -128,8 +128,12 @@ impl<'a> HintRecord<'a> {
         Ok(Self { list, hint })
     }
 
-    pub(crate) fn list_of(bytes: &[u8]) -> u16 {
-        u16::from_le_bytes([bytes[0], bytes[1]])
+    /// Reads a record that was just made, or has been checked.
+    pub(crate) fn trusted(bytes: &'a [u8]) -> Self {
+        Self {
+            list: u16::from_le_bytes([bytes[0], bytes[1]]),
+            hint: Hint::read(&bytes[2..]),
+        }
     }
 
     pub(crate) fn write(&self, out: &mut [u8]) {

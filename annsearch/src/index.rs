@@ -1,6 +1,7 @@
 //! The part of an index that stays in memory: the model, and every point's traversal hint.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::Layout;
 use crate::format::{CorruptIndex, Hint, HintRecord};
@@ -8,14 +9,12 @@ use crate::kernels::{HintBatch, SCREEN_HINTS, SCREEN_OVERREAD_BYTES};
 use crate::memory::{self, large_vec};
 use crate::model::Model;
 use crate::pq::Gain;
-use crate::search::TableMaker;
 
 const EMPTY_SLOT: u32 = u32::MAX;
 
 /// What a [`Search`](crate::Search) needs in memory: the hint size and 13 bytes for each slot.
 pub struct Index {
-    pub(crate) model: Model,
-    pub(crate) table_maker: TableMaker,
+    pub(crate) model: Arc<Model>,
     /// Sorted by list and then by node, so that scanning a list reads memory in order.
     pub(crate) rows: Rows,
     row_of_node: Vec<u32>,
@@ -124,7 +123,7 @@ impl Rows {
 
 /// Makes an [`Index`] from one pass over the slots, in no more memory than the index takes.
 pub struct IndexLoader {
-    model: Model,
+    pub(crate) model: Arc<Model>,
     rows: Rows,
     list_of_node: Vec<u32>,
 }
@@ -132,12 +131,16 @@ pub struct IndexLoader {
 impl IndexLoader {
     /// Starts from what [`Built::model`](crate::Built::model) returned.
     pub fn new(layout: &Layout, model: &[u8]) -> Result<Self, CorruptIndex> {
-        let capacity = layout.capacity() as usize;
-        Ok(Self {
-            model: Model::from_bytes(layout, model)?,
-            rows: Rows::with_capacity(capacity, layout.hint_bytes()),
+        Model::from_bytes(layout, model).map(Self::with_model)
+    }
+
+    pub(crate) fn with_model(model: Model) -> Self {
+        let capacity = model.layout.capacity() as usize;
+        Self {
+            rows: Rows::with_capacity(capacity, model.layout.hint_bytes()),
             list_of_node: large_vec(capacity),
-        })
+            model: Arc::new(model),
+        }
     }
 
     /// Adds the next slot. `None` is an empty one, which no search will visit or return.
@@ -195,10 +198,8 @@ impl IndexLoader {
         }
         rows.pad();
 
-        let table_maker = TableMaker::new(&model.traversal);
         Index {
             model,
-            table_maker,
             rows,
             row_of_node,
             list_starts,

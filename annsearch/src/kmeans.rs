@@ -42,20 +42,18 @@ impl Centroids {
             .collect();
         first.resize(count * dimension, 0.0);
         let mut centroids = Self::new(first, dimension);
-        let tiles: Vec<_> = points
-            .chunks(TILE_POINTS * dimension)
-            .map(|rows| tile(rows, dimension))
-            .collect();
-        let mut assigned = vec![[0; TILE_POINTS]; tiles.len()];
+        let tile_values = TILE_POINTS * dimension;
+        let mut assigned = vec![[0; TILE_POINTS]; points.len().div_ceil(tile_values)];
         for _ in 0..ITERATIONS {
-            let tasks = tiles
-                .par_chunks(TILES_PER_TASK)
+            let tasks = points
+                .par_chunks(TILES_PER_TASK * tile_values)
                 .zip(assigned.par_chunks_mut(TILES_PER_TASK));
-            tasks.try_for_each(|(tiles, assigned)| {
-                for (tile, assigned) in tiles.iter().zip(assigned) {
-                    *assigned = centroids.nearest(tile);
+            tasks.try_for_each(|(points, assigned)| {
+                // Tiles are made anew each time, as keeping them would double the memory.
+                for (rows, assigned) in points.chunks(tile_values).zip(&mut *assigned) {
+                    *assigned = centroids.nearest(&tile(rows, dimension));
                 }
-                progress.advance(tiles.len() * dimension * count)
+                progress.advance(assigned.len() * dimension * count)
             })?;
             centroids = centroids.moved_to_means(points, assigned.as_flattened());
         }

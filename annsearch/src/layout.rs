@@ -98,6 +98,14 @@ impl Layout {
         })
     }
 
+    /// The same shape for a larger capacity, which the same model serves.
+    pub fn grown_to(&self, capacity: u32) -> Self {
+        Self {
+            capacity: capacity.max(self.capacity),
+            ..*self
+        }
+    }
+
     /// Encodes the layout, derived choices included, as [`mod@format`] describes.
     pub fn to_bytes(&self) -> [u8; Self::ENCODED_BYTES] {
         let mut bytes = [0; Self::ENCODED_BYTES];
@@ -205,7 +213,12 @@ impl Layout {
 
     /// The size of a node's neighbours and pruning hint.
     pub fn traversal_block_bytes(&self) -> usize {
-        self.neighbour_list_bytes() + format::HINT_HEADER_BYTES + self.pruning_hint_bytes()
+        self.neighbour_list_bytes() + self.pruning_record_bytes()
+    }
+
+    /// An estimate of the memory that an [`Index`](crate::Index) takes, also while it is loaded.
+    pub fn index_memory_bytes(&self) -> u64 {
+        3 * self.model_bytes() as u64 + u64::from(self.capacity) * (self.hint_bytes() + 13) as u64
     }
 
     /// An estimate of the most memory that [`build()`] takes, beyond its input.
@@ -232,6 +245,11 @@ impl Layout {
 
     pub(crate) fn pruning_hint_bytes(&self) -> usize {
         self.pruning_hint_bytes.into()
+    }
+
+    /// The size of a pruning hint, with its header.
+    pub(crate) fn pruning_record_bytes(&self) -> usize {
+        format::HINT_HEADER_BYTES + self.pruning_hint_bytes()
     }
 
     pub(crate) fn lists(&self) -> usize {

@@ -13,7 +13,7 @@
 //! | refine | whole vectors | the caller |
 //!
 //! This crate does no I/O and holds no keys. The caller stores what [`build`] makes (see
-//! [`mod@format`]), and fetches what each [`Step`] names.
+//! [`mod@format`]), and fetches what each [`Step`] names. [`merge`] updates an index.
 //!
 //! ```
 //! use std::ops::ControlFlow;
@@ -21,7 +21,8 @@
 //!
 //! let points: Vec<[f32; 2]> = (0..1024).map(|i| [i as f32, 0.0]).collect();
 //! let layout = Layout::new(Metric::Euclid, Start::Seeded, 2, 1024, None)?;
-//! let built = build(&layout, points.as_flattened(), 7, &|_, _| ControlFlow::Continue(()))
+//! let vectors: Vec<&[f32]> = points.iter().map(|point| &point[..]).collect();
+//! let built = build(&layout, &vectors, 7, &|_, _| ControlFlow::Continue(()))
 //!     .expect("nothing cancels this build");
 //!
 //! let mut loader = IndexLoader::new(&layout, &built.model())?;
@@ -34,7 +35,7 @@
 //!
 //! // A real store makes a dummy access for each `None`.
 //! let or_dummy = |node: &Option<NodeId>| node.unwrap_or(NodeId(0));
-//! let mut search = Search::new(&index, &[41.9, 0.0], 1, None);
+//! let mut search = Search::new(&index, Default::default(), &[41.9, 0.0], 1, None);
 //! loop {
 //!     match search.step() {
 //!         Step::Traverse(nodes) => {
@@ -64,23 +65,28 @@ mod kernels;
 mod kmeans;
 mod layout;
 mod memory;
+pub mod merge;
 mod metric;
 mod model;
+mod node_set;
 mod pq;
 mod progress;
 mod ranked;
 mod schedule;
 mod search;
+mod sketches;
 mod space;
 
 pub use build::{Built, build};
 pub use format::CorruptIndex;
 pub use index::{Index, IndexLoader};
 pub use layout::{Layout, LayoutError, MAX_DIMENSION, Start};
-pub use metric::Metric;
+pub use metric::{Metric, Score};
+pub use node_set::NodeSet;
 pub use progress::BuildStage;
 pub use schedule::Schedule;
 pub use search::{Hit, Search, Step};
+pub use sketches::{Sketched, Sketches};
 
 /// A point's slot. Secret, so it has no `Debug` or `Display` to carry it into a log.
 #[derive(Clone, Copy, Eq, Hash, Ord, PartialEq, PartialOrd)]

@@ -2,6 +2,10 @@
 //!
 //! Everything here is computed in `f64`, where no sum of products of `f32`s can overflow.
 
+use std::cmp::Ordering;
+
+use crate::kernels::Kernels;
+
 /// How a point is scored against a query.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
@@ -22,25 +26,57 @@ impl Metric {
         }
     }
 
-    /// The score of two prepared vectors. It may lie beyond the range of `f32`.
-    pub(crate) fn score(self, a: &[f32], b: &[f32]) -> f64 {
-        match self {
-            Self::Cosine | Self::Dot => sum_of(a, b, |x, y| x * y),
-            Self::Euclid => sum_of(a, b, |x, y| (x - y) * (x - y)).sqrt(),
-        }
-    }
-
-    /// Turns a score into a number that is lower for better points.
-    pub(crate) fn cost(self, score: f64) -> f64 {
-        match self {
-            Self::Cosine | Self::Dot => -score,
-            Self::Euclid => score,
-        }
+    /// The exact score of two prepared vectors, the same to the last bit on every CPU.
+    pub fn score(self, a: &[f32], b: &[f32]) -> Score {
+        let (exact, sign) = match self {
+            Self::Cosine | Self::Dot => (Kernels::best().wide_dot(a, b), -1.0),
+            Self::Euclid => (Kernels::best().wide_squared_distance(a, b).sqrt(), 1.0),
+        };
+        // Adding zero turns −0 into 0, so that the two tie.
+        let value = (exact as f32).clamp(f32::MIN, f32::MAX) + 0.0;
+        // Scores that look equal are a tie, unless it is clamping that made them equal.
+        let is_clamped = value.abs() == f32::MAX;
+        let cost = sign * if is_clamped { exact } else { value.into() };
+        Score { value, cost }
     }
 }
 
+/// How well a point matches a query. Under every metric, the better score sorts first.
+#[derive(Clone, Copy)]
+pub struct Score {
+    value: f32,
+    cost: f64,
+}
+
+impl Score {
+    /// The cosine, inner product or distance, clamped to the finite range of `f32`.
+    pub fn value(self) -> f32 {
+        self.value
+    }
+}
+
+impl Ord for Score {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.cost.total_cmp(&other.cost)
+    }
+}
+
+impl PartialOrd for Score {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Score {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Score {}
+
 pub(crate) fn length(vector: &[f32]) -> f64 {
-    sum_of(vector, vector, |x, y| x * y).sqrt()
+    Kernels::best().wide_dot(vector, vector).sqrt()
 }
 
 /// Scales to length 1. Zero stays zero.
@@ -51,22 +87,6 @@ pub(crate) fn normalise(vector: &mut [f32]) {
             *component = (f64::from(*component) / length) as f32;
         }
     }
-}
-
-fn sum_of(a: &[f32], b: &[f32], term: impl Fn(f64, f64) -> f64) -> f64 {
-    // Independent sums let the compiler use vector instructions.
-    let mut sums = [0.0; 8];
-    let mut add = |a: &[f32], b: &[f32]| {
-        for (sum, (&x, &y)) in sums.iter_mut().zip(a.iter().zip(b)) {
-            *sum += term(x.into(), y.into());
-        }
-    };
-    let ((a_chunks, a_rest), (b_chunks, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
-    for (a, b) in a_chunks.iter().zip(b_chunks) {
-        add(a, b);
-    }
-    add(a_rest, b_rest);
-    sums.iter().sum()
 }
 
 #[cfg(test)]

@@ -6,11 +6,12 @@
 
 use rayon::prelude::*;
 
-use crate::format::{CorruptIndex, HINT_HEADER_BYTES, Hint, HintRecord, MODEL_HEADER_BYTES};
+use crate::format::{CorruptIndex, Hint, HintRecord, MODEL_HEADER_BYTES};
 use crate::kernels::{Kernels, TILE_POINTS};
 use crate::kmeans::{self, Centroids};
 use crate::pq::{CODEWORDS, Codebook};
 use crate::progress::{BuildStage, Observer, Progress};
+use crate::search::TableMaker;
 use crate::space::Space;
 use crate::{Layout, Metric};
 
@@ -24,6 +25,7 @@ pub(crate) struct Model {
     pub(crate) centroids: Centroids,
     pub(crate) traversal: Codebook,
     pub(crate) pruning: Codebook,
+    pub(crate) table_maker: TableMaker,
 }
 
 impl Model {
@@ -32,19 +34,35 @@ impl Model {
         (layout.lists() * TRAINING_ROWS_PER_LIST).max(CODEBOOK_TRAINING_ROWS)
     }
 
-    /// Learns everything but the medoid from `sample`, whose rows must be in random order.
-    pub(crate) fn train(layout: &Layout, sample: Vec<f32>, observer: Observer<'_>) -> Option<Self> {
+    /// About the most memory that training takes: the sample, a copy of the part that codebooks
+    /// learn from, and the sums of the clusters in `f64`.
+    pub(crate) fn training_memory_bytes(layout: &Layout) -> u64 {
+        let sample_rows = Self::training_rows(layout).min(layout.capacity() as usize);
+        let rows =
+            sample_rows + sample_rows.min(CODEBOOK_TRAINING_ROWS) * 5 / 4 + 3 * layout.lists();
+        (rows * layout.dimension() * size_of::<f32>()) as u64
+    }
+
+    /// Learns everything but the medoid from a sample of `rows`, which must be in random order.
+    pub(crate) fn train(
+        layout: &Layout,
+        mut rows: Vec<f32>,
+        observer: Observer<'_>,
+    ) -> Option<Self> {
         let dimension = layout.dimension();
-        let list_rows = sample.len() / dimension;
+        let list_rows = rows.len() / dimension;
         let codebook_rows = list_rows.min(CODEBOOK_TRAINING_ROWS);
         let work = Centroids::training_work(list_rows, dimension, layout.lists())
             + 2 * Centroids::training_work(codebook_rows, dimension, CODEWORDS);
         let progress = Progress::new(observer, BuildStage::Training, work);
         progress.advance(0)?;
 
-        let space = Space::fit(&sample, dimension);
-        let mut rows = space.project_rows(&sample);
-        drop(sample);
+        let space = Space::fit(&rows, dimension);
+        rows.par_chunks_mut(TILE_POINTS * dimension)
+            .for_each(|rows| {
+                let projected = space.project_rows(rows.chunks_exact(dimension));
+                rows.copy_from_slice(&projected);
+            });
         let centroids = match layout.lists() {
             // One outlier would drag a lone mean away from every other point. The centre stays put.
             1 => Centroids::new(vec![0.0; dimension], dimension),
@@ -72,43 +90,63 @@ impl Model {
             medoid: 0,
             space,
             centroids,
+            table_maker: TableMaker::new(&traversal),
             traversal,
             pruning,
         })
     }
 
-    /// Writes the hint records and pruning hints of up to [`TILE_POINTS`] vectors.
-    pub(crate) fn encode(&self, vectors: &[f32], records: &mut [u8], pruning_hints: &mut [u8]) {
-        let dimension = self.layout.dimension();
-        let mut errors = self.space.project_rows(vectors);
+    /// The hint records of up to [`TILE_POINTS`] vectors.
+    pub(crate) fn hint_records(&self, vectors: &[&[f32]]) -> Vec<u8> {
+        let (dimension, record_bytes) = (self.layout.dimension(), self.layout.hint_record_bytes());
+        let mut errors = self.space.project_rows(vectors.iter().copied());
         let lists = subtract_nearest(&self.centroids, &mut errors, dimension);
-        let traversal = self.traversal.encode(&mut errors);
-        let pruning = self.pruning.encode(&mut errors);
+        let encoded = self.traversal.encode(&mut errors);
 
-        let records = records.chunks_exact_mut(self.layout.hint_record_bytes());
-        let pruning_hints =
-            pruning_hints.chunks_exact_mut(HINT_HEADER_BYTES + self.layout.pruning_hint_bytes());
+        let mut records = vec![0; vectors.len() * record_bytes];
         let mut decoded = vec![0.0; dimension];
-        for (i, (record, pruning_hint)) in records.zip(pruning_hints).enumerate() {
-            let handicap = self.handicap(&vectors[i * dimension..][..dimension]);
-            let (gain, code) = traversal.get(i);
+        for (i, record) in records.chunks_exact_mut(record_bytes).enumerate() {
+            let (gain, code) = encoded.get(i);
             decoded.fill(0.0);
             self.traversal.add_decoded(code, gain.value(), &mut decoded);
-            let offset = handicap + self.query_free_cost(lists[i] as usize, &decoded);
+            let offset =
+                self.handicap(vectors[i]) + self.query_free_cost(lists[i] as usize, &decoded);
             HintRecord {
                 list: lists[i] as u16,
                 hint: Hint { offset, gain, code },
             }
             .write(record);
-
-            let (gain, code) = pruning.get(i);
-            Hint {
-                offset: handicap,
-                gain,
-                code,
-            }
-            .write(pruning_hint);
         }
+        records
+    }
+
+    /// The pruning hints of up to [`TILE_POINTS`] vectors, given their hint records.
+    pub(crate) fn pruning_hints<'a>(
+        &self,
+        vectors: &[&[f32]],
+        records: impl Iterator<Item = HintRecord<'a>>,
+    ) -> Vec<u8> {
+        let (dimension, hint_bytes) = (self.layout.dimension(), self.layout.pruning_record_bytes());
+        let mut errors = self.space.project_rows(vectors.iter().copied());
+        let mut decoded = vec![0.0; dimension];
+        for (error, record) in errors.chunks_exact_mut(dimension).zip(records) {
+            self.decode(record.list.into(), record.hint, &mut decoded);
+            error.iter_mut().zip(&decoded).for_each(|(x, y)| *x -= y);
+        }
+        let encoded = self.pruning.encode(&mut errors);
+
+        let mut hints = vec![0; vectors.len() * hint_bytes];
+        for (i, hint) in hints.chunks_exact_mut(hint_bytes).enumerate() {
+            let (offset, (gain, code)) = (self.handicap(vectors[i]), encoded.get(i));
+            Hint { offset, gain, code }.write(hint);
+        }
+        hints
+    }
+
+    /// The projected vector that a traversal hint describes.
+    pub(crate) fn decode(&self, list: usize, hint: Hint<'_>, out: &mut [f32]) {
+        out.copy_from_slice(self.centroids.row(list));
+        (self.traversal).add_decoded(hint.code, hint.gain.value(), out);
     }
 
     /// The terms of ½‖q − c − t‖² that hold `t` but not `q`. With them stored, one lookup table
@@ -178,6 +216,7 @@ impl Model {
         let codebook = |starts, values| {
             Codebook::from_parts(starts, values).ok_or(CorruptIndex("a codebook's runs overlap"))
         };
+        let traversal = codebook(traversal_starts, traversal)?;
         Ok(Self {
             layout: *layout,
             medoid,
@@ -186,7 +225,8 @@ impl Model {
                 scale,
             },
             centroids: Centroids::new(centroids.to_vec(), dimension),
-            traversal: codebook(traversal_starts, traversal)?,
+            table_maker: TableMaker::new(&traversal),
+            traversal,
             pruning: codebook(pruning_starts, pruning)?,
         })
     }

@@ -31,6 +31,21 @@ pub(crate) fn keep_lowest(items: &mut Vec<Ranked>, count: usize) {
     }
 }
 
+/// Yields `items` from the lowest up. It sorts only as far as it is read, a doubling part at a time.
+pub(crate) fn in_order(mut items: Vec<Ranked>) -> impl Iterator<Item = Ranked> {
+    let mut sorted = 0;
+    (0..items.len()).map(move |next| {
+        if next == sorted {
+            let rest = &mut items[next..];
+            let part = rest.len().min(next.max(128));
+            rest.select_nth_unstable(part - 1);
+            rest[..part].sort_unstable();
+            sorted += part;
+        }
+        items[next]
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -38,6 +53,15 @@ mod tests {
     use super::*;
 
     proptest! {
+        #[test]
+        fn in_order_sorts(costs in proptest::collection::vec(any::<i8>(), 0..700)) {
+            let ranked = (0..).zip(costs).map(|(id, cost)| Ranked::new(cost.into(), id));
+            let mut items: Vec<_> = ranked.collect();
+            let found: Vec<_> = in_order(items.clone()).collect();
+            items.sort();
+            prop_assert!(found == items);
+        }
+
         #[test]
         fn order_is_by_cost_and_then_by_id(a: (u32, u32), b: (u32, u32), tie: bool) {
             let (x, y) = (f32::from_bits(a.0), f32::from_bits(if tie { a.0 } else { b.0 }));

@@ -46,12 +46,23 @@ impl Space {
     }
 
     /// Projects each of a run of vectors to within [`Self::REACH`].
-    pub(crate) fn project_rows(&self, vectors: &[f32]) -> Vec<f32> {
-        let mut rows = Vec::with_capacity(vectors.len());
-        for vector in vectors.chunks_exact(self.centre.len()) {
+    pub(crate) fn project_rows<'a>(
+        &self,
+        vectors: impl ExactSizeIterator<Item = &'a [f32]>,
+    ) -> Vec<f32> {
+        let mut rows = Vec::with_capacity(vectors.len() * self.centre.len());
+        for vector in vectors {
             rows.extend(self.project(vector, Self::REACH));
         }
         rows
+    }
+
+    /// Undoes [`Self::project`], for a vector that was within reach.
+    pub(crate) fn restore(&self, projected: &mut [f32]) {
+        for (component, &centre) in projected.iter_mut().zip(&self.centre) {
+            let restored = f64::from(*component) / self.scale + f64::from(centre);
+            *component = (restored as f32).clamp(f32::MIN, f32::MAX);
+        }
     }
 
     fn centred(&self, vector: &[f32]) -> impl Iterator<Item = f64> {

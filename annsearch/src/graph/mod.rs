@@ -3,7 +3,8 @@
 //! Linking waits mostly for memory, so it works on compact copies of the vectors, renumbered so
 //! that each region's points lie together. In this module a *point* is such a new number.
 
-mod points;
+pub(crate) mod points;
+pub(crate) mod prune;
 mod vamana;
 
 use rayon::prelude::*;
@@ -30,7 +31,7 @@ impl Graph {
     /// with the same entry in `regions` are near each other.
     pub(crate) fn build(
         layout: &Layout,
-        vectors: &[f32],
+        vectors: &[&[f32]],
         shuffled: &[u32],
         regions: &[u16],
         observer: Observer<'_>,

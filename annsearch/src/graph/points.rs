@@ -28,16 +28,15 @@ impl Points {
     /// Copies the rows that `node_of_point` names. The start of `shuffled` serves as a sample.
     pub(super) fn new(
         layout: &Layout,
-        vectors: &[f32],
+        vectors: &[&[f32]],
         shuffled: &[u32],
         node_of_point: &[u32],
         progress: &Progress<'_>,
     ) -> Option<Self> {
         let dimension = layout.dimension();
-        let row = |node: &u32| &vectors[*node as usize * dimension..][..dimension];
+        let row = |node: &u32| vectors[*node as usize];
         let sample = || shuffled.iter().take(Space::SAMPLE_ROWS).map(row);
-        let lengths = sample().map(length).filter(|&length| length > 0.0);
-        let typical_length = space::median(lengths).unwrap_or(1.0);
+        let typical_length = typical_length(sample());
         let place = |vector| match layout.metric() {
             Metric::Cosine | Metric::Euclid => Cow::Borrowed(vector),
             Metric::Dot => Cow::Owned(invert(vector, typical_length)),
@@ -110,9 +109,14 @@ impl Points {
     }
 }
 
+pub(crate) fn typical_length<'a>(sample: impl Iterator<Item = &'a [f32]>) -> f64 {
+    let lengths = sample.map(length).filter(|&length| length > 0.0);
+    space::median(lengths).unwrap_or(1.0)
+}
+
 /// Inverts a vector in a sphere. Long vectors, which win most inner products, land near the centre
 /// and become the graph's hubs. Left as they are, they would be outliers with few edges to them.
-fn invert(vector: &[f32], typical_length: f64) -> Vec<f32> {
+pub(crate) fn invert(vector: &[f32], typical_length: f64) -> Vec<f32> {
     let length = length(vector);
     let radius = (typical_length / length).clamp(MAX_LENGTH_RATIO.recip(), MAX_LENGTH_RATIO);
     let factor = if length > 0.0 { radius / length } else { 0.0 };

@@ -7,13 +7,12 @@ use rayon::prelude::*;
 
 use super::POINTS_PER_TASK;
 use super::points::Points;
+use super::prune::{Candidate, prune};
 use crate::layout::DEGREE;
 use crate::memory::{self, large_vec};
 use crate::progress::Progress;
 use crate::ranked::Ranked;
 
-/// An edge is dropped if a kept neighbour is this many times nearer to its end, in squared distance.
-const ALPHA: f32 = 1.2;
 /// During the build a point may have this many edges, so that few back edges force a pruning.
 const EDGE_ROOM: usize = DEGREE + 13;
 
@@ -57,27 +56,6 @@ pub(super) struct Scratch {
     /// The nearest points so far, in order, and whether each has been expanded.
     beam: Vec<(Ranked, bool)>,
     candidates: Vec<Candidate>,
-}
-
-/// A possible neighbour, and what pruning has found out about it.
-struct Candidate {
-    ranked: Ranked,
-    kept: bool,
-    /// The number of kept neighbours that it has been compared with.
-    compared: usize,
-    /// Its squared distance to the nearest of those.
-    nearest_kept: f32,
-}
-
-impl Candidate {
-    fn new(ranked: Ranked) -> Self {
-        Self {
-            ranked,
-            kept: false,
-            compared: 0,
-            nearest_kept: f32::INFINITY,
-        }
-    }
 }
 
 impl Scratch {
@@ -211,38 +189,14 @@ impl<'a> Vamana<'a> {
         *edges = self.prune(candidates);
     }
 
-    /// Keeps, nearest first, the candidates to which no kept one is a shortcut. The strict pass
-    /// goes first, so that near candidates cannot crowd out the edges that lead somewhere new.
     fn prune(&self, candidates: &mut [Candidate]) -> Edges {
-        candidates.sort_unstable_by_key(|candidate| candidate.ranked);
-        let mut kept = Edges::NONE;
-        let mut kept_costs = [0.0; DEGREE];
-        for alpha in [1.0, ALPHA] {
-            for candidate in candidates.iter_mut().filter(|candidate| !candidate.kept) {
-                let (point, cost) = (candidate.ranked.id(), candidate.ranked.cost());
-                let kept_count = kept.as_slice().len();
-                while alpha * candidate.nearest_kept > cost && candidate.compared < kept_count {
-                    // Only a nearer neighbour counts, and a duplicate of the point is no shortcut.
-                    let kept_cost = kept_costs[candidate.compared];
-                    if kept_cost <= cost && (kept_cost > 0.0 || cost == 0.0) {
-                        let between = self
-                            .points
-                            .squared_distance(kept.ends[candidate.compared], point);
-                        candidate.nearest_kept = candidate.nearest_kept.min(between);
-                    }
-                    candidate.compared += 1;
-                }
-                if alpha * candidate.nearest_kept > cost {
-                    candidate.kept = true;
-                    kept_costs[kept_count] = cost;
-                    kept.push(point);
-                    if kept_count + 1 == self.degree {
-                        return kept;
-                    }
-                }
-            }
-        }
-        kept
+        prune(candidates, self.degree, |a, b| {
+            self.points.squared_distance(a, b)
+        });
+        let mut edges = Edges::NONE;
+        let kept = candidates.iter().filter(|candidate| candidate.kept);
+        kept.for_each(|candidate| edges.push(candidate.ranked.id()));
+        edges
     }
 
     fn rank(&self, from: u32, point: u32) -> Ranked {

@@ -64,6 +64,8 @@ impl Line {
 pub(crate) struct Kernels {
     dot: unsafe fn(&[f32], &[f32]) -> f32,
     squared_distance: unsafe fn(&[f32], &[f32]) -> f32,
+    wide_dot: unsafe fn(&[f32], &[f32]) -> f64,
+    wide_squared_distance: unsafe fn(&[f32], &[f32]) -> f64,
     fixed_squared_distance: unsafe fn(&[Line], &[Line]) -> f32,
     weighted_sum: unsafe fn(&[f32], &[[f32; CODEWORDS]], &mut [f32; CODEWORDS]),
     nearest: unsafe fn(&[TileRow], &[f32], &[f32]) -> TileIndices,
@@ -97,6 +99,17 @@ impl Kernels {
         debug_assert_eq!(a.len(), b.len());
         // SAFETY: The CPU has the function's target features, by the type's invariant.
         unsafe { (self.squared_distance)(a, b) }
+    }
+
+    /// In `f64`, where no sum of products of `f32`s can overflow.
+    pub(crate) fn wide_dot(&self, a: &[f32], b: &[f32]) -> f64 {
+        // SAFETY: The CPU has the function's target features, by the type's invariant.
+        unsafe { (self.wide_dot)(a, b) }
+    }
+
+    pub(crate) fn wide_squared_distance(&self, a: &[f32], b: &[f32]) -> f64 {
+        // SAFETY: The CPU has the function's target features, by the type's invariant.
+        unsafe { (self.wide_squared_distance)(a, b) }
     }
 
     pub(crate) fn fixed_squared_distance(&self, a: &[Line], b: &[Line]) -> f32 {

@@ -6,6 +6,8 @@ use crate::pq::CODEWORDS;
 pub(super) const KERNELS: Kernels = Kernels {
     dot,
     squared_distance,
+    wide_dot,
+    wide_squared_distance,
     fixed_squared_distance,
     weighted_sum,
     nearest,
@@ -18,6 +20,37 @@ pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
 
 pub(super) fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
     a.iter().zip(b).map(|(x, y)| (x - y) * (x - y)).sum()
+}
+
+// The SIMD versions of these two are this code compiled for wider registers, so all agree exactly.
+#[inline(always)]
+pub(super) fn wide_dot(a: &[f32], b: &[f32]) -> f64 {
+    wide_sum(a, b, |x, y| x * y)
+}
+
+#[inline(always)]
+pub(super) fn wide_squared_distance(a: &[f32], b: &[f32]) -> f64 {
+    wide_sum(a, b, |x, y| (x - y) * (x - y))
+}
+
+#[inline(always)]
+fn wide_sum(a: &[f32], b: &[f32], term: impl Fn(f64, f64) -> f64) -> f64 {
+    // Independent sums let the compiler use vector instructions.
+    let mut sums = [0.0; 16];
+    let ((a_chunks, a_rest), (b_chunks, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
+    for (a, b) in a_chunks.iter().zip(b_chunks) {
+        for lane in 0..16 {
+            sums[lane] += term(a[lane].into(), b[lane].into());
+        }
+    }
+    let rest = a_rest.iter().zip(b_rest);
+    let rest: f64 = rest.map(|(&x, &y)| term(x.into(), y.into())).sum();
+    for width in [8, 4, 2, 1] {
+        for lane in 0..width {
+            sums[lane] += sums[lane + width];
+        }
+    }
+    sums[0] + rest
 }
 
 fn fixed_squared_distance(a: &[Line], b: &[Line]) -> f32 {

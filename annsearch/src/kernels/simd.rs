@@ -13,6 +13,8 @@ macro_rules! define_kernels {
         const KERNELS: Kernels = Kernels {
             dot,
             squared_distance,
+            wide_dot,
+            wide_squared_distance,
             fixed_squared_distance,
             weighted_sum,
             nearest,
@@ -28,6 +30,16 @@ macro_rules! define_kernels {
         fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
             let step = |x, y, sum| mul_add(sub(x, y), sub(x, y), sum);
             accumulate(a, b, step, scalar::squared_distance)
+        }
+
+        #[target_feature(enable = $features)]
+        fn wide_dot(a: &[f32], b: &[f32]) -> f64 {
+            scalar::wide_dot(a, b)
+        }
+
+        #[target_feature(enable = $features)]
+        fn wide_squared_distance(a: &[f32], b: &[f32]) -> f64 {
+            scalar::wide_squared_distance(a, b)
         }
 
         #[inline]

@@ -32,6 +32,17 @@ proptest! {
     }
 
     #[test]
+    fn wide_distances_match_exactly_on_any_numbers(seed: u64, len in 0..200_usize) {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let [a, b] = [(); 2].map(|()| Vec::from_iter((0..len).map(|_| rng.random::<f32>() * 1e38)));
+        for kernels in Kernels::accelerated() {
+            prop_assert_eq!(kernels.wide_dot(&a, &b), REFERENCE.wide_dot(&a, &b));
+            let distance = kernels.wide_squared_distance(&a, &b);
+            prop_assert_eq!(distance, REFERENCE.wide_squared_distance(&a, &b));
+        }
+    }
+
+    #[test]
     fn fixed_point_distances_match_over_the_whole_range(seed: u64, lines in 1..=128_usize) {
         let rng = &mut StdRng::seed_from_u64(seed);
         let mut component = |_| rng.random_range(-30_000..30_000).clamp(-Line::MAX, Line::MAX);

@@ -4,11 +4,17 @@ use super::table::Table;
 use crate::format::Hint;
 use crate::kernels::Kernels;
 use crate::metric::normalise;
+use crate::model::Model;
+use crate::ranked::{self, Ranked};
 use crate::space::Space;
 use crate::{Index, Metric};
 
+/// Under `Dot`, a list is ranked as if its centroid were better by this many times its largest
+/// gain, because the widest lists hold the longest vectors.
+const DOT_OPTIMISM: f32 = 1.0;
+
 /// A query, in the form in which it is compared with hints.
-pub(super) struct Estimator {
+pub(crate) struct Estimator {
     metric: Metric,
     query: Vec<f32>,
     pub(super) table: Table,
@@ -18,8 +24,8 @@ pub(super) struct Estimator {
 }
 
 impl Estimator {
-    pub(super) fn new(index: &Index, prepared_query: &[f32]) -> Self {
-        let (model, metric) = (&index.model, index.model.layout.metric());
+    pub(crate) fn new(model: &Model, prepared_query: &[f32]) -> Self {
+        let metric = model.layout.metric();
         let query = match metric {
             Metric::Cosine | Metric::Euclid => {
                 model.space.project(prepared_query, Space::REACH).collect()
@@ -32,7 +38,7 @@ impl Estimator {
         };
         Self {
             metric,
-            table: index.table_maker.table(&query),
+            table: model.table_maker.table(&query),
             list_costs: model
                 .centroids
                 .rows()
@@ -43,19 +49,26 @@ impl Estimator {
         }
     }
 
+    /// The lists, most promising first, given the largest gain in each.
+    pub(crate) fn rank_lists(&self, list_gains: &[f32]) -> impl Iterator<Item = usize> + use<> {
+        let optimism = match self.metric {
+            Metric::Cosine | Metric::Euclid => 0.0,
+            Metric::Dot => DOT_OPTIMISM,
+        };
+        let promises = (0..).zip(self.list_costs.iter().zip(list_gains));
+        let ranked = promises.map(|(list, (cost, gain))| Ranked::new(cost - optimism * gain, list));
+        ranked::in_order(ranked.collect()).map(|list| list.id() as usize)
+    }
+
     /// The rough cost of a point in `list`, from what memory holds.
-    pub(super) fn traversal_cost(&self, list: usize, hint: Hint<'_>) -> f32 {
+    pub(crate) fn traversal_cost(&self, list: usize, hint: Hint<'_>) -> f32 {
         self.list_costs[list] + (hint.offset - hint.gain.value() * self.table.dot(hint.code))
     }
 
     /// The cost of the point in `row`, from both of its hints.
     pub(super) fn pruning_cost(&mut self, index: &Index, row: usize, pruning: Hint<'_>) -> f32 {
-        let (model, traversal) = (&index.model, index.rows.hint(row));
-        self.decoded
-            .copy_from_slice(model.centroids.row(index.list_of(row)));
-        model
-            .traversal
-            .add_decoded(traversal.code, traversal.gain.value(), &mut self.decoded);
+        let model = &index.model;
+        model.decode(index.list_of(row), index.rows.hint(row), &mut self.decoded);
         model
             .pruning
             .add_decoded(pruning.code, pruning.gain.value(), &mut self.decoded);

@@ -3,18 +3,19 @@
 //! The size of every step comes from the [`Schedule`], in [`Search::want`] and nowhere else. The
 //! submodules see the data, but decide only which nodes fill the places.
 
-mod estimator;
+pub(crate) mod estimator;
 mod frontier;
-mod seed;
+pub(crate) mod seed;
 mod table;
 mod traversal;
 
 use std::iter;
+use std::sync::Arc;
 
 pub(crate) use self::table::TableMaker;
 use self::traversal::Traversal;
 use crate::format::TraversalBlock;
-use crate::{Index, Layout, NodeId, Schedule};
+use crate::{Index, Layout, NodeId, NodeSet, Schedule, Score};
 
 /// What a search needs next. Each `None` is padding, for which the caller makes a dummy access.
 #[derive(Clone, Copy)]
@@ -35,8 +36,8 @@ pub struct Hit {
     pub node: NodeId,
     /// Its position in the [`Step::Refine`].
     pub refinement: usize,
-    /// The exact cosine, inner product or distance, clamped to the finite range of `f32`.
-    pub score: f32,
+    /// From the whole vector.
+    pub score: Score,
 }
 
 /// One search in progress. Every call must be given the same [`Index`].
@@ -59,12 +60,19 @@ enum Phase {
 }
 
 impl Search {
-    /// Starts a search for the best `limit` points, by the [`Layout::schedule`] for `effort`.
+    /// Starts a search for the best `limit` points that are not `dead`, by the
+    /// [`Layout::schedule`] for `effort`.
     ///
     /// # Panics
     ///
     /// If `query`, which must be finite but need not be prepared, has the wrong dimension.
-    pub fn new(index: &Index, query: &[f32], limit: usize, effort: Option<usize>) -> Self {
+    pub fn new(
+        index: &Index,
+        dead: Arc<NodeSet>,
+        query: &[f32],
+        limit: usize,
+        effort: Option<usize>,
+    ) -> Self {
         let layout = index.model.layout;
         assert_eq!(
             query.len(),
@@ -78,7 +86,7 @@ impl Search {
             layout,
             schedule,
             limit,
-            traversal: Traversal::new(index, &query, limit, &schedule),
+            traversal: Traversal::new(index, dead, &query, limit, &schedule),
             query,
             phase: Phase::Traverse { round: 0 },
             wanted: Vec::new(),
@@ -144,32 +152,16 @@ impl Search {
             .iter()
             .zip(vectors.chunks_exact(dimension))
             .enumerate();
-        let scored = entries.filter_map(|(refinement, (&node, vector))| {
-            let (node, exact) = (node?, metric.score(&self.query, vector));
-            // Adding zero turns −0 into 0, so that the two tie.
-            let score = (exact as f32).clamp(f32::MIN, f32::MAX) + 0.0;
-            // Scores that look equal are a tie, unless it is clamping that made them equal.
-            let ranking = if score.abs() < f32::MAX {
-                score.into()
-            } else {
-                exact
-            };
-            Some((
-                metric.cost(ranking),
-                Hit {
-                    node,
-                    refinement,
-                    score,
-                },
-            ))
+        let hits = entries.filter_map(|(refinement, (&node, vector))| {
+            Some(Hit {
+                node: node?,
+                refinement,
+                score: metric.score(&self.query, vector),
+            })
         });
-        let mut scored: Vec<_> = scored.collect();
-        scored.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.node.cmp(&b.1.node)));
-        self.hits = scored
-            .into_iter()
-            .take(self.limit)
-            .map(|(_, hit)| hit)
-            .collect();
+        self.hits = hits.collect();
+        self.hits.sort_unstable_by_key(|hit| (hit.score, hit.node));
+        self.hits.truncate(self.limit);
         self.phase = Phase::Done;
     }
 

@@ -1,24 +1,21 @@
 //! Finds where to start a traversal, by scanning the hints of the most promising lists.
 
-use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::iter;
 use std::ops::Range;
 
 use super::estimator::Estimator;
 use crate::kernels::{Kernels, SCREEN_HINTS};
 use crate::ranked::Ranked;
-use crate::{Index, Metric};
+use crate::{Index, NodeId, NodeSet};
 
-/// Under `Dot`, a list is ranked as if its centroid were better by this many times its largest
-/// gain, because the widest lists hold the longest vectors.
-const DOT_OPTIMISM: f32 = 1.0;
 /// How many batches ahead of the scan hints are fetched from memory.
 const PREFETCH_BATCHES: usize = 2;
 
-/// The `count` nodes of lowest traversal cost among `scanned_hints` hints, in no particular order.
-pub(super) fn seeds(
+/// The `count` live nodes of lowest traversal cost among about `scanned_hints` of them, in no
+/// particular order.
+pub(crate) fn seeds(
     index: &Index,
+    dead: &NodeSet,
     estimator: &Estimator,
     count: usize,
     scanned_hints: usize,
@@ -26,7 +23,7 @@ pub(super) fn seeds(
     let (kernels, table) = (Kernels::best(), estimator.table.to_bytes());
     let mut best = BinaryHeap::<Ranked>::with_capacity(count);
     let mut bar = f32::INFINITY;
-    let batches = batches(index, estimator, scanned_hints);
+    let batches = batches(index, dead, estimator, scanned_hints);
     for (i, (list, rows)) in batches.iter().enumerate() {
         let upcoming = batches
             .get(i + PREFETCH_BATCHES)
@@ -40,7 +37,7 @@ pub(super) fn seeds(
             let row = rows.start + passed.trailing_zeros() as usize;
             passed &= passed - 1;
             let cost = estimator.traversal_cost(*list, index.rows.hint(row));
-            if cost > bar {
+            if cost > bar || dead.contains(NodeId(index.rows.nodes[row])) {
                 continue;
             }
             let seed = Ranked::new(cost, index.rows.nodes[row]);
@@ -58,29 +55,26 @@ pub(super) fn seeds(
 }
 
 /// The rows to scan, with their lists, cut to the size that the kernel takes.
-fn batches(index: &Index, estimator: &Estimator, mut hints: usize) -> Vec<(usize, Range<usize>)> {
-    let optimism = match index.model.layout.metric() {
-        Metric::Cosine | Metric::Euclid => 0.0,
-        Metric::Dot => DOT_OPTIMISM,
-    };
-    let promises = estimator
-        .list_costs
-        .iter()
-        .zip(&index.list_gains)
-        .enumerate();
-    let mut lists: BinaryHeap<_> = promises
-        .map(|(list, (cost, gain))| Reverse(Ranked::new(cost - optimism * gain, list as u32)))
-        .collect();
-
+fn batches(
+    index: &Index,
+    dead: &NodeSet,
+    estimator: &Estimator,
+    mut hints: usize,
+) -> Vec<(usize, Range<usize>)> {
     let mut batches = Vec::new();
-    for list in iter::from_fn(|| lists.pop()).map(|Reverse(list)| list.id() as usize) {
+    for list in estimator.rank_lists(&index.list_gains) {
         let rows = index.rows_of(list);
-        let end = rows.end.min(rows.start + hints);
-        let firsts = (rows.start..end).step_by(SCREEN_HINTS);
-        batches.extend(firsts.map(|first| (list, first..end.min(first + SCREEN_HINTS))));
-        hints -= end - rows.start;
-        if hints == 0 {
-            break;
+        for first in rows.clone().step_by(SCREEN_HINTS) {
+            let batch = first..rows.end.min(first + SCREEN_HINTS);
+            // A batch counts if its first point is alive, which is right on average, and lets the
+            // scan get past a region that was deleted.
+            if dead.is_empty() || !dead.contains(NodeId(index.rows.nodes[first])) {
+                hints = hints.saturating_sub(batch.len());
+            }
+            batches.push((list, batch));
+            if hints == 0 {
+                return batches;
+            }
         }
     }
     batches

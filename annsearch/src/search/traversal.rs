@@ -1,17 +1,21 @@
 //! Chooses which nodes to visit, and which of those are worth refining.
 
+use std::sync::Arc;
+
 use super::estimator::Estimator;
 use super::frontier::Frontier;
 use super::seed;
 use crate::format::TraversalBlock;
 use crate::ranked::{self, Ranked};
-use crate::{Index, Schedule, Start};
+use crate::{Index, NodeId, NodeSet, Schedule, Start};
 
 /// A vote lowers a node's cost by this many times the typical error of a traversal hint.
 const VOTE_WEIGHT: f32 = 0.25;
 
 pub(super) struct Traversal {
     estimator: Estimator,
+    /// These are passed over as if their slots were empty.
+    dead: Arc<NodeSet>,
     frontier: Frontier,
     /// Rows before this one have been given out. Used only when the frontier is empty.
     spare_row: usize,
@@ -24,20 +28,29 @@ pub(super) struct Traversal {
 }
 
 impl Traversal {
-    pub(super) fn new(index: &Index, query: &[f32], limit: usize, schedule: &Schedule) -> Self {
+    pub(super) fn new(
+        index: &Index,
+        dead: Arc<NodeSet>,
+        query: &[f32],
+        limit: usize,
+        schedule: &Schedule,
+    ) -> Self {
         let accesses = schedule.traversal_accesses();
-        let estimator = Estimator::new(index, query);
+        let estimator = Estimator::new(&index.model, query);
         let mut frontier = Frontier::with_capacity(accesses * index.model.layout.degree() / 2);
         let voters = match index.model.layout.start() {
             Start::Seeded => {
-                for seed in seed::seeds(index, &estimator, accesses, schedule.scanned_hints()) {
+                for seed in
+                    seed::seeds(index, &dead, &estimator, accesses, schedule.scanned_hints())
+                {
                     frontier.offer(seed.id(), 0.0, || seed.cost());
                 }
                 limit.max(10)
             }
             Start::Medoid => {
-                if index.row_of(index.model.medoid).is_some() {
-                    frontier.offer(index.model.medoid, 0.0, || 0.0);
+                let medoid = index.model.medoid;
+                if index.row_of(medoid).is_some() && !dead.contains(NodeId(medoid)) {
+                    frontier.offer(medoid, 0.0, || 0.0);
                 }
                 0
             }
@@ -45,6 +58,7 @@ impl Traversal {
         let visited = Vec::with_capacity(accesses);
         Self {
             estimator,
+            dead,
             frontier,
             spare_row: 0,
             visited,
@@ -62,7 +76,7 @@ impl Traversal {
             loop {
                 let node = *index.rows.nodes.get(self.spare_row)?;
                 self.spare_row += 1;
-                if self.frontier.claim(node) {
+                if !self.dead.contains(NodeId(node)) && self.frontier.claim(node) {
                     return Some(node);
                 }
             }
@@ -101,7 +115,13 @@ impl Traversal {
             } else {
                 0.0
             };
-            neighbours.extend(block.neighbours().map(|node| (node, discount)));
+            let alive = |&node: &u32| !self.dead.contains(NodeId(node));
+            neighbours.extend(
+                block
+                    .neighbours()
+                    .filter(alive)
+                    .map(|node| (node, discount)),
+            );
         }
         let live = |(node, discount)| Some((node, index.row_of(node)?, discount));
         let neighbours: Vec<_> = neighbours.into_iter().filter_map(live).collect();

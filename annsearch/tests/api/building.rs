@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use sottovec_annsearch::{BuildStage, Layout, Metric, Start, build};
 
-use crate::store::{Store, embeddings};
+use crate::store::{Store, embeddings, slices};
 
 const STAGES: [BuildStage; 3] = [
     BuildStage::Training,
@@ -25,7 +25,7 @@ fn progress_rises_to_one_in_each_stage_in_turn() {
         let reports = Mutex::new(Vec::new());
         let built = build(
             &layout(),
-            &embeddings(1, rows, 8).concat(),
+            &slices(&embeddings(1, rows, 8)),
             1,
             &|stage, fraction| {
                 let stage = STAGES.iter().position(|&known| known == stage).unwrap();
@@ -46,10 +46,10 @@ fn progress_rises_to_one_in_each_stage_in_turn() {
 
 #[test]
 fn a_build_stops_at_the_first_break() {
-    let vectors = embeddings(1, 2000, 8).concat();
+    let vectors = embeddings(1, 2000, 8);
     for last_stage in STAGES {
         let breaks = AtomicUsize::new(0);
-        let built = build(&layout(), &vectors, 1, &|stage, fraction| {
+        let built = build(&layout(), &slices(&vectors), 1, &|stage, fraction| {
             if stage != last_stage || fraction < 0.5 {
                 return ControlFlow::Continue(());
             }

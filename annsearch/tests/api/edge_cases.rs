@@ -119,7 +119,7 @@ fn a_limit_of_ten_thousand_is_filled_with_the_nearest() {
 #[test]
 fn a_search_can_move_between_threads() {
     let store = Store::new(Metric::Dot, Start::Seeded, &[vec![1.0]]);
-    let search = Search::new(&store.index, &[1.0], 1, None);
+    let search = Search::new(&store.index, Default::default(), &[1.0], 1, None);
     drop(store);
     std::thread::spawn(move || drop(search)).join().unwrap();
 }

@@ -75,6 +75,7 @@ fn an_index_spelled_out_byte_by_byte_is_read_as_documented() {
         records,
         blocks,
         index,
+        dead: Default::default(),
     };
     store.reload(|_| true);
 

@@ -6,3 +6,4 @@ mod formats;
 mod privacy;
 mod recall;
 mod store;
+mod updates;

@@ -1,11 +1,13 @@
 //! A store in plain memory that drives searches, and data to put in it.
 
 use std::ops::ControlFlow;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use rand::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use sottovec_annsearch::{Index, IndexLoader, Layout, Metric, NodeId, Search, Start, Step, build};
+use sottovec_annsearch::{
+    Index, IndexLoader, Layout, Metric, NodeId, NodeSet, Search, Start, Step, build,
+};
 
 pub(crate) const METRICS: [Metric; 3] = [Metric::Cosine, Metric::Dot, Metric::Euclid];
 pub(crate) const STARTS: [Start; 2] = [Start::Seeded, Start::Medoid];
@@ -17,6 +19,7 @@ pub(crate) struct Store {
     pub(crate) records: Vec<Vec<u8>>,
     pub(crate) blocks: Vec<Vec<u8>>,
     pub(crate) index: Index,
+    pub(crate) dead: Arc<NodeSet>,
 }
 
 /// What the host sees of a search: the size of each batch.
@@ -56,7 +59,7 @@ impl Store {
             .for_each(|vector| layout.metric().prepare(vector));
         let go_on = |_, _| ControlFlow::Continue(());
         let built = pool
-            .install(|| build(&layout, &vectors.concat(), 1, &go_on))
+            .install(|| build(&layout, &slices(&vectors), 1, &go_on))
             .unwrap();
         let mut records = vec![vec![0; layout.hint_record_bytes()]; vectors.len()];
         let mut blocks = vec![vec![0; layout.traversal_block_bytes()]; vectors.len()];
@@ -73,6 +76,7 @@ impl Store {
             records,
             blocks,
             index,
+            dead: Arc::default(),
         }
     }
 
@@ -84,7 +88,7 @@ impl Store {
     pub(crate) fn search(&self, query: &[f32], limit: usize, effort: Option<usize>) -> Outcome {
         let junk_block = vec![1; self.layout.traversal_block_bytes()];
         let junk_vector = vec![f32::NAN; self.layout.dimension()];
-        let mut search = Search::new(&self.index, query, limit, effort);
+        let mut search = Search::new(&self.index, self.dead.clone(), query, limit, effort);
         let (mut trace, mut refined) = (Trace::default(), Vec::new());
         loop {
             match search.step() {
@@ -106,7 +110,10 @@ impl Store {
             hits.iter()
                 .all(|hit| refined[hit.refinement] == Some(hit.node))
         );
-        let (nodes, scores) = hits.iter().map(|hit| (hit.node.0, hit.score)).unzip();
+        let (nodes, scores) = hits
+            .iter()
+            .map(|hit| (hit.node.0, hit.score.value()))
+            .unzip();
         Outcome {
             nodes,
             scores,
@@ -135,7 +142,7 @@ impl Store {
         };
         let mut found = 0;
         for query in queries {
-            let nodes = 0..self.vectors.len() as u32;
+            let nodes = (0..self.vectors.len() as u32).filter(|&n| !self.dead.contains(NodeId(n)));
             let mut truth: Vec<_> = nodes
                 .map(|n| (sign * self.true_score(query, n), n))
                 .collect();
@@ -148,6 +155,10 @@ impl Store {
         }
         found as f64 / (10 * queries.len()) as f64
     }
+}
+
+pub(crate) fn slices(vectors: &[Vec<f32>]) -> Vec<&[f32]> {
+    vectors.iter().map(Vec::as_slice).collect()
 }
 
 fn load(layout: &Layout, model: &[u8], records: &[Vec<u8>], live: impl Fn(u32) -> bool) -> Index {

@@ -1,0 +1,144 @@
+//! Dead nodes, sketches of new points, and the streaming merge.
+
+use std::ops::ControlFlow::Continue;
+use std::sync::Arc;
+
+use sottovec_annsearch::merge::{Sampler, Slot, Stored, Survey};
+use sottovec_annsearch::{Layout, Metric, NodeId, NodeSet, Sketches, Start};
+
+use crate::store::{METRICS, Store, points_and_queries, slices};
+
+/// Replaces the `dead` points by `new` ones, of which there must be as many or more.
+fn merge(old: &mut Store, dead: impl Fn(usize) -> bool, new: &[Vec<f32>], layout: Layout) {
+    let mut new = new.to_vec();
+    new.iter_mut()
+        .for_each(|vector| layout.metric().prepare(vector));
+    let (mut unplaced, mut vectors) = (new.iter(), Vec::new());
+    let slot = |node: usize| {
+        let stored = (old.records.get(node)).map(|record| Stored::new(record, &old.blocks[node]));
+        let kept = stored.filter(|_| !dead(node));
+        let vector = kept.map(|_| &old.vectors[node]).or_else(|| unplaced.next());
+        vectors.extend(vector.cloned());
+        match kept {
+            Some(point) => Slot::kept(point, &old.vectors[node]),
+            None => Slot::free(stored, vector.map(Vec::as_slice)),
+        }
+    };
+    let slots: Vec<_> = (0..layout.capacity() as usize).map(slot).collect();
+    let (batches, go_on) = (|| slots.chunks(777), |_, _| Continue(()));
+
+    let retrains = layout != old.layout.grown_to(layout.capacity());
+    if retrains {
+        let mut sampler = Sampler::new(&layout, 1);
+        batches().for_each(|batch| sampler.take(batch));
+        old.model = sampler.train(&go_on).unwrap();
+    }
+    let mut survey = Survey::new(&old.layout, &layout, &old.model, retrains, new.len()).unwrap();
+    batches().for_each(|batch| survey.take(batch).unwrap());
+    let mut candidates = survey.finish(&slices(&new), &go_on).unwrap();
+    batches().for_each(|batch| candidates.take(batch));
+    let mut rewriter = candidates.finish();
+    let nodes: Vec<u8> = batches().flat_map(|batch| rewriter.take(batch)).collect();
+
+    let nodes = nodes.chunks(layout.hint_record_bytes() + layout.traversal_block_bytes());
+    let parts = nodes.map(|node| node.split_at(layout.hint_record_bytes()));
+    let parts = parts.map(|(record, block)| (record.to_vec(), block.to_vec()));
+    (old.records, old.blocks) = parts.take(vectors.len()).unzip();
+    (old.layout, old.vectors) = (layout, vectors);
+    old.reload(|_| true);
+}
+
+/// Hints so coarse that the graph has to do much of the finding.
+fn coarse(metric: Metric, capacity: u32) -> Layout {
+    Layout::new(metric, Start::Seeded, 70, capacity, Some(3)).unwrap()
+}
+
+#[track_caller]
+fn assert_as_good_as_built(mut store: Store, queries: &[Vec<f32>]) {
+    let (effort, layout) = (Some(40), store.layout);
+    let built = Store::with_layout(layout, &store.vectors).recall(queries, effort);
+    let merged = store.recall(queries, effort);
+    for block in &mut store.blocks {
+        block[..64].fill(u8::MAX);
+    }
+    let without_edges = store.recall(queries, effort);
+    let figures = format!("built {built}, merged {merged}, no edges {without_edges}, {layout:?}");
+    assert!(merged > built - 0.04, "{figures}");
+    assert!(merged > without_edges + 0.04, "{figures}");
+}
+
+#[test]
+fn a_graph_whose_points_were_all_replaced_is_as_good_as_a_new_one() {
+    let (points, queries) = points_and_queries(6000, 70);
+    for metric in METRICS {
+        let layout = coarse(metric, 3072);
+        let mut store = Store::with_layout(layout, &points[..3000]);
+        for (round, new) in points[3000..].chunks(600).enumerate() {
+            merge(&mut store, |node| node % 5 == round, new, layout);
+        }
+        assert_as_good_as_built(store, &queries);
+    }
+}
+
+#[test]
+fn a_graph_that_grew_from_three_points_is_as_good_as_a_new_one() {
+    let (points, queries) = points_and_queries(4000, 70);
+    for metric in METRICS {
+        // At first a node id takes one byte, and then two.
+        let mut store = Store::with_layout(coarse(metric, 200), &points[..3]);
+        for end in [1000, 2000, 3000] {
+            let (new, layout) = (
+                &points[store.vectors.len()..end],
+                coarse(metric, end as u32),
+            );
+            merge(&mut store, |_| false, new, layout);
+        }
+        let layout = store.layout.grown_to(4096);
+        merge(&mut store, |_| false, &points[3000..], layout);
+        assert_as_good_as_built(store, &queries);
+    }
+}
+
+#[test]
+fn dead_nodes_are_passed_over_on_the_same_schedule_even_if_they_are_all_the_nearest() {
+    let line: Vec<_> = (0..20_000).map(|x| vec![x as f32, 0.0]).collect();
+    let mut store = Store::new(Metric::Euclid, Start::Seeded, &line);
+    let trace = store.search(&line[0], 3, None).trace;
+    for (dead, nearest) in [
+        (15_000, &[15_000, 15_001, 15_002][..]),
+        (19_999, &[19_999]),
+        (20_000, &[]),
+    ] {
+        store.dead = Arc::new(NodeSet::first(dead));
+        let found = store.search(&line[0], 3, None);
+        assert_eq!((&found.nodes[..], &found.trace), (nearest, &trace));
+    }
+}
+
+#[test]
+fn a_shortlist_of_sketches_holds_the_nearest_live_points() {
+    let (points, queries) = points_and_queries(9000, 70);
+    for metric in METRICS {
+        let mut store = Store::new(metric, Start::Seeded, &points[..2000]);
+        store.vectors = points[2000..].to_vec();
+        store.vectors.iter_mut().for_each(|v| metric.prepare(v));
+        let mut sketches = Sketches::new(&store.index);
+        for batch in slices(&store.vectors).chunks(1000) {
+            sketches.add(&sketches.sketch(batch));
+        }
+        let (dead, mut found) = (NodeSet::first(1000), 0);
+        for query in &queries {
+            let mut query = query.clone();
+            metric.prepare(&mut query);
+            let shortlist = sketches.shortlist(&query, 60, |point| !dead.contains(NodeId(point)));
+            assert!(shortlist.len() == 60 && shortlist.iter().all(|&point| point >= 1000));
+            let mut truth: Vec<u32> = (1000..7000).collect();
+            truth.sort_by_cached_key(|&point| metric.score(&query, &store.vectors[point as usize]));
+            found += truth[..10].iter().filter(|p| shortlist.contains(p)).count();
+        }
+        assert!(
+            found * 100 >= 95 * 10 * queries.len(),
+            "{metric:?}: {found}"
+        );
+    }
+}
