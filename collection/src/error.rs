@@ -1,3 +1,4 @@
+use std::fmt;
 use std::sync::Arc;
 
 use sottovec_annsearch::{CorruptIndex, LayoutError};
@@ -18,7 +19,7 @@ pub struct Error(Arc<Cause>);
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// A vector is malformed.
+    /// A vector or a backup is malformed.
     Invalid,
     /// A name or a setting is outside its limits.
     OutOfRange,
@@ -32,7 +33,7 @@ pub enum ErrorKind {
     Loading,
     /// The volume or the memory is too small.
     NoRoom,
-    /// The import or search was cancelled, or the database closed.
+    /// The work was cancelled, or the database closed.
     Cancelled,
     /// The disk failed, or was tampered with.
     Internal,
@@ -47,6 +48,21 @@ pub(crate) enum Cause {
     Dimension { expected: usize, found: usize },
     #[error("the query holds NaN or infinity; every component must be a finite number")]
     QueryNotFinite,
+    #[error(
+        "wrong vector dimension: the collection has {expected} and point {index} has {found}; use \
+         the model that made the collection's vectors"
+    )]
+    PointDimension {
+        index: usize,
+        expected: usize,
+        found: usize,
+    },
+    #[error("point {index} holds NaN or infinity; every component must be a finite number")]
+    PointNotFinite { index: usize },
+    #[error("a write cannot name {entries} points; send from 1 to {most} at once")]
+    WriteSize { entries: usize, most: usize },
+    #[error("a retrieval cannot name {0} points; ask for up to {MAX_LIMIT} at once")]
+    IdCount(usize),
     #[error("row {row} holds NaN or infinity; repair or remove it, and import again")]
     RowNotFinite { row: usize },
     #[error(
@@ -63,30 +79,35 @@ pub(crate) enum Cause {
          U+0000 U+001F"
     )]
     Name,
-    #[error(
-        "a collection cannot have {0} points; split them into collections of up to {MAX_POINTS}"
-    )]
-    Points(usize),
+    #[error("a collection cannot have more than {MAX_POINTS} points; split them among several")]
+    Points,
     #[error(transparent)]
     Settings(LayoutError),
-    #[error("collection {0:?} does not exist; check the name, or import it first")]
+    #[error("collection {0:?} does not exist; check the name, or create it first")]
     NotFound(String),
+    #[error("the collection has been dropped; create it again")]
+    Dropped,
     #[error("a collection of that name already exists; choose another name than {0:?}")]
     AlreadyExists(String),
     #[error("another import is running; try again when it has finished")]
     ImportRunning,
-    #[error("too many searches are waiting; try again, with fewer at a time")]
-    TooManySearches,
+    #[error("too many requests are waiting; try again, with fewer at a time")]
+    TooManyRequests,
     #[error("the collection is still loading; try again shortly")]
     Loading,
     #[error(
-        "the import needs about {needed_mib} MiB of memory and {available_mib} MiB are available; \
-         import fewer points, or add memory"
+        "the volume is full: {needed} more are needed, with room to merge, and {free} are free; \
+         drop a collection, or give the volume more space"
     )]
-    Memory { needed_mib: u64, available_mib: u64 },
-    #[error("the import was cancelled, and nothing was stored")]
+    VolumeFull { needed: Size, free: Size },
+    #[error(
+        "the memory budget is full: {needed} more are needed, with room to merge, and {free} are \
+         free; drop a collection, or raise the budget (--memory)"
+    )]
+    MemoryFull { needed: Size, free: Size },
+    #[error("the work was cancelled, and nothing was stored")]
     Cancelled,
-    #[error("the search was withdrawn before it started")]
+    #[error("the request was withdrawn before it started")]
     Withdrawn,
     #[error("the database is closed; open it again")]
     Closed,
@@ -97,11 +118,17 @@ pub(crate) enum Cause {
     #[error(transparent)]
     Index(#[from] CorruptIndex),
     #[error(transparent)]
-    Storage(#[from] OramError),
-    #[error("the search failed, and the collection is being loaded anew: {0}")]
+    Disk(#[from] DiskError),
+    #[error(transparent)]
+    Oram(OramError),
+    #[error("the read failed, and the collection is being loaded anew: {0}")]
     SearchFailed(OramError),
     #[error("the collection could not be loaded: {0}")]
     LoadFailed(Error),
+    #[error("the collection's writes could not be merged: {0}")]
+    MergeFailed(Error),
+    #[error("collection number {0} is damaged, so no backup is whole; drop or restore it first")]
+    BackupOfDamaged(u32),
     #[error("cannot start a thread: {0}; raise the limit on processes")]
     Thread(std::io::Error),
 }
@@ -112,34 +139,73 @@ impl Error {
         match &*self.0 {
             Cause::Dimension { .. }
             | Cause::QueryNotFinite
+            | Cause::PointDimension { .. }
+            | Cause::PointNotFinite { .. }
+            | Cause::WriteSize { .. }
             | Cause::RowNotFinite { .. }
-            | Cause::ComponentCount { .. } => ErrorKind::Invalid,
+            | Cause::ComponentCount { .. }
+            | Cause::Disk(
+                DiskError::BadArchive(_) | DiskError::ArchiveKey | DiskError::Archive(_),
+            ) => ErrorKind::Invalid,
             Cause::Limit(_)
+            | Cause::IdCount(_)
             | Cause::Effort(_)
             | Cause::Name
-            | Cause::Points(_)
+            | Cause::Points
             | Cause::Settings(_) => ErrorKind::OutOfRange,
-            Cause::NotFound(_) => ErrorKind::NotFound,
+            Cause::NotFound(_) | Cause::Dropped => ErrorKind::NotFound,
             Cause::AlreadyExists(_) => ErrorKind::AlreadyExists,
-            Cause::ImportRunning | Cause::TooManySearches => ErrorKind::Busy,
+            Cause::ImportRunning | Cause::TooManyRequests => ErrorKind::Busy,
             Cause::Loading => ErrorKind::Loading,
-            Cause::Memory { .. } | Cause::Storage(OramError::OutOfMemory(_)) => ErrorKind::NoRoom,
-            Cause::Storage(OramError::Disk(error)) if error.is_out_of_room() => ErrorKind::NoRoom,
+            Cause::VolumeFull { .. }
+            | Cause::MemoryFull { .. }
+            | Cause::Oram(OramError::OutOfMemory(_)) => ErrorKind::NoRoom,
+            Cause::Disk(error) if error.is_out_of_room() => ErrorKind::NoRoom,
+            Cause::LoadFailed(error) | Cause::MergeFailed(error)
+                if error.kind() == ErrorKind::NoRoom =>
+            {
+                ErrorKind::NoRoom
+            }
             Cause::Cancelled | Cause::Withdrawn | Cause::Closed => ErrorKind::Cancelled,
             Cause::UnknownFormat
             | Cause::StoredLayout(_)
             | Cause::Index(_)
-            | Cause::Storage(_)
+            | Cause::Disk(_)
+            | Cause::Oram(_)
             | Cause::SearchFailed(_)
             | Cause::LoadFailed(_)
+            | Cause::MergeFailed(_)
+            | Cause::BackupOfDamaged(_)
             | Cause::Thread(_) => ErrorKind::Internal,
         }
     }
 }
 
-impl From<DiskError> for Cause {
-    fn from(error: DiskError) -> Self {
-        Self::Storage(error.into())
+/// A number of bytes, for a message.
+#[derive(Debug)]
+pub(crate) struct Size(u64);
+
+impl From<u64> for Size {
+    fn from(bytes: u64) -> Self {
+        Self(bytes)
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            bytes @ ..0x100_0000 => write!(f, "{} KiB", bytes >> 10),
+            bytes => write!(f, "{} MiB", bytes >> 20),
+        }
+    }
+}
+
+impl From<OramError> for Cause {
+    fn from(error: OramError) -> Self {
+        match error {
+            OramError::Disk(error) => Self::Disk(error),
+            error => Self::Oram(error),
+        }
     }
 }
 

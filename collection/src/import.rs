@@ -1,173 +1,241 @@
-//! Makes a collection from vectors: builds the index in memory, then writes the snapshot and
-//! loads the ORAMs in one pass, and commits.
+//! Makes a collection from a known number of points, as a run of merges with no log.
+//!
+//! The points are cut into as few equal runs as memory allows. The cuts follow from the capacity
+//! class, not from the number of points. Only the last snapshot is loaded, and one commit lists it.
 
-use std::ops::ControlFlow;
-use std::sync::atomic::Ordering;
+use std::collections::VecDeque;
 
-use sottovec_annsearch::{BuildStage, Built, NodeId, build};
-use sottovec_disk::StreamWriter;
+use sottovec_annsearch::Layout;
+use sottovec_disk::Stream;
 
-use crate::database::Admission;
+use crate::budget::{Booking, Cost};
+use crate::contents::{Base, Delta};
+use crate::engine::{Engine, Journal};
 use crate::error::Cause;
-use crate::load::{Load, Reserved, Room, Shapes};
-use crate::snapshot::{self, Label, Record};
-use crate::{Collection, Error, ImportMonitor, PointId, Stage, lock, memory};
+use crate::merge::Merge;
+use crate::plan::{Plan, Tally};
+use crate::point::StoredId;
+use crate::registry::Claim;
+use crate::settings::SMALLEST_CLASS;
+use crate::storage::Storage;
+use crate::stored::{Descriptor, Snapshot};
+use crate::{Collection, Error, ImportMonitor, PointId, Stage};
 
-const SLOTS_PER_REPORT: u32 = 4096;
+/// Each run rewrites all that came before, so more would take too long.
+const RUNS_MAX: usize = 64;
 
 /// A collection in the making. It appears whole or not at all, and dropping it stores nothing.
 pub struct Import {
-    label: Label,
-    vectors: Vec<f32>,
-    components: usize,
-    snapshot: Box<dyn StreamWriter>,
-    room: Room,
-    orams: Reserved,
-    /// Last, so that the room above is free again before the next import is admitted.
-    tracker: Tracker,
-}
-
-struct Tracker {
+    /// What the runs so far have made. `None` after one has failed.
+    snapshot: Option<Snapshot>,
+    runs: Runs,
+    delta: Delta,
+    /// The start of a row that the last [`push`](Self::push) cut.
+    partial_row: Vec<f32>,
+    layout: Layout,
+    points: usize,
+    received: usize,
     monitor: ImportMonitor,
-    admission: Admission,
+    booking: Booking,
+    /// Last, so that the room above is free again before the next import is admitted.
+    claim: Claim,
 }
 
-impl Tracker {
-    fn report(&self, stage: Stage, fraction: f32) -> Result<(), Cause> {
-        let closing = self.admission.storage().closing.load(Ordering::Relaxed);
-        (self.monitor.report(stage, fraction) && !closing)
-            .then_some(())
-            .ok_or(Cause::Cancelled)
+/// The merges that are still to come.
+struct Runs {
+    plans: VecDeque<Plan>,
+    points_each: usize,
+    /// The most that any of them takes.
+    cost: Cost,
+}
+
+impl Runs {
+    /// The fewest that leave an eighth of the free memory to the other collections.
+    fn fewest(empty: &Descriptor, capacity: usize, storage: &Storage) -> Result<Self, Cause> {
+        let memory = storage.budget.free().memory / 8 * 7;
+        let mut cheapest = Self::new(empty, capacity, 1, storage)?;
+        for count in 2..=RUNS_MAX.min(capacity / SMALLEST_CLASS) {
+            if cheapest.cost.memory <= memory {
+                break;
+            }
+            let runs = Self::new(empty, capacity, count, storage)?;
+            if runs.cost.memory < cheapest.cost.memory {
+                cheapest = runs;
+            }
+        }
+        Ok(cheapest)
+    }
+
+    fn new(
+        empty: &Descriptor,
+        capacity: usize,
+        count: usize,
+        storage: &Storage,
+    ) -> Result<Self, Cause> {
+        let (points_each, mut options) = (capacity.div_ceil(count), storage.options.clone());
+        let mut whole = empty.clone();
+        whole.layout = empty.layout.grown_to(capacity as u32);
+        if !options.is_small(&whole) {
+            options.resident_limit_bytes = 0;
+        }
+        let tally = Tally::of_upserts(points_each as u64);
+        let (mut plans, mut cost, mut old) = (VecDeque::new(), Cost::default(), empty.clone());
+        for run in 1..=count {
+            let points = capacity.min(run * points_each) as u64;
+            let mut plan = Plan::new(&old, &tally, points, &options)?;
+            if capacity == SMALLEST_CLASS {
+                // This class may be all but empty, and its model good for nothing.
+                plan.next.upserts_until_training = 0;
+            }
+            let snapshots = [&old, &plan.next].map(|d| Stream::sealed_bytes(d.snapshot_bytes()));
+            let disk = Cost::of_disk(snapshots.iter().sum());
+            cost = cost.max(tally.delta_cost(&old) + plan.work_cost(&old) + disk);
+            old = plan.next.clone();
+            plans.push_back(plan);
+        }
+        Ok(Self {
+            plans,
+            points_each,
+            cost,
+        })
     }
 }
 
 impl Import {
-    /// `reload_bytes` is the disk that must stay free for the other collections' loads.
-    pub(crate) fn new(
-        admission: Admission,
-        label: Label,
-        points: usize,
-        reload_bytes: u64,
-    ) -> Result<Self, Cause> {
-        let (layout, storage) = (&label.layout, admission.storage());
-        let shapes = Shapes::new(layout)?;
-        let components = points * layout.dimension();
-        let needed = (components * size_of::<f32>()) as u64
-            + layout.build_memory_bytes()
-            + shapes.queue_bytes();
-        let available = memory::available_bytes().unwrap_or(needed);
-        let mut vectors = Vec::new();
-        if needed > available || vectors.try_reserve_exact(components).is_err() {
-            return Err(Cause::Memory {
-                needed_mib: needed.div_ceil(1 << 20),
-                available_mib: available >> 20,
-            });
-        }
-
-        // A load in progress would be counted twice, or be starved by an import that is refused.
-        let turn = lock(&storage.turn_to_load);
-        let snapshot = storage
-            .streams
-            .create(&label.encode(), snapshot::snapshot_bytes(layout))?;
-        let room = shapes.allocate(&*storage.scratch)?;
-        let orams = room.reserve(&*storage.scratch)?;
-        drop(storage.scratch.allocate(reload_bytes)?);
-        drop(turn);
-        let monitor = ImportMonitor::new();
+    pub(crate) fn new(claim: Claim, layout: Layout, points: usize) -> Result<Self, Cause> {
+        let (storage, capacity) = (&claim.registry.storage, layout.capacity() as usize);
+        let smallest = crate::Settings::of(&layout).layout(0)?;
+        let descriptor = Descriptor::new(claim.number, &claim.name, smallest);
+        let runs = Runs::fewest(&descriptor, capacity, storage)?;
+        let last = &runs.plans.back().expect("there is at least one run").next;
+        let mut booking = Booking::new(&storage.budget);
+        booking.resize(runs.cost.max(Journal::cost_of(last, storage)?))?;
         Ok(Self {
-            label,
-            vectors,
-            components,
-            snapshot,
-            room,
-            orams,
-            tracker: Tracker { monitor, admission },
+            snapshot: Some(Snapshot::empty(descriptor, storage)?),
+            runs,
+            delta: Delta::new(layout.dimension(), None),
+            partial_row: Vec::new(),
+            layout,
+            points,
+            received: 0,
+            monitor: ImportMonitor::new(),
+            booking,
+            claim,
         })
     }
 
-    /// Takes more components, row after row. They need not be whole rows. A call that fails takes
-    /// none of them.
+    /// Takes more components, row after row. They need not be whole rows. A point's id is its
+    /// row's number, from 0. A call that is refused for its input takes none of it.
+    ///
+    /// When a run is complete, this merges it before it returns.
     pub fn push(&mut self, components: &[f32]) -> Result<(), Error> {
-        let (expected, found) = (self.components, self.vectors.len() + components.len());
-        if found > expected {
-            return Err(Cause::ComponentCount { expected, found }.into());
+        self.check(components)?;
+        let mut pending = std::mem::take(&mut self.partial_row);
+        pending.extend(components);
+        let mut rows = pending.chunks_exact_mut(self.layout.dimension());
+        for row in &mut rows {
+            self.take(PointId::Integer(self.received as u64).into(), row)?;
         }
-        if let Some(index) = components
-            .iter()
-            .position(|component| !component.is_finite())
-        {
-            let row = (self.vectors.len() + index) / self.label.layout.dimension();
-            return Err(Cause::RowNotFinite { row }.into());
-        }
-        self.tracker
-            .report(Stage::Receiving, found as f32 / expected.max(1) as f32)?;
-        self.vectors.extend_from_slice(components);
+        self.partial_row = rows.into_remainder().to_vec();
         Ok(())
     }
 
-    /// A way to watch or cancel this import while [`finish`](Self::finish) runs.
-    pub fn monitor(&self) -> ImportMonitor {
-        self.tracker.monitor.clone()
-    }
-
-    /// Builds the index on all cores, and returns the collection, durable and searchable.
-    pub fn finish(mut self) -> Result<Collection, Error> {
-        let built = self.build()?;
-        Ok(self.store(built)?)
-    }
-
-    fn build(&mut self) -> Result<Built, Cause> {
-        let (expected, found) = (self.components, self.vectors.len());
-        if found != expected {
-            return Err(Cause::ComponentCount { expected, found });
-        }
-        let (layout, tracker) = (&self.label.layout, &self.tracker);
-        for vector in self.vectors.chunks_mut(layout.dimension()) {
-            layout.metric().prepare(vector);
-        }
-        let progress = |stage, fraction| {
-            let stage = match stage {
-                BuildStage::Training => Stage::Training,
-                BuildStage::Encoding => Stage::Encoding,
-                _ => Stage::Linking,
+    /// Like [`push`](Self::push), for one whole row with an id of its own. If an id repeats, its
+    /// last row counts.
+    pub fn push_point(&mut self, id: PointId, vector: &[f32]) -> Result<(), Error> {
+        let (index, expected) = (self.received, self.layout.dimension());
+        let found = self.partial_row.len() + vector.len();
+        if found != expected || !self.partial_row.is_empty() {
+            let cause = Cause::PointDimension {
+                index,
+                expected,
+                found,
             };
-            tracker
-                .report(stage, fraction)
-                .map_or(ControlFlow::Break(()), ControlFlow::Continue)
-        };
-        build(layout, &self.vectors, rand::random(), &progress).ok_or(Cause::Cancelled)
+            return Err(cause.into());
+        }
+        self.check(vector)?;
+        Ok(self.take(id.into(), &mut vector.to_vec())?)
     }
 
-    fn store(mut self, built: Built) -> Result<Collection, Cause> {
-        let (layout, model) = (self.label.layout, built.model());
-        self.snapshot.write(&model)?;
-        let mut load = Load::start(self.orams, &layout, &model)?;
-        let mut vectors = self.vectors.chunks(layout.dimension());
-        let mut record = Record::empty(&layout);
-        for slot in 0..layout.capacity() {
-            if slot.is_multiple_of(SLOTS_PER_REPORT) {
-                self.tracker
-                    .report(Stage::Writing, slot as f32 / layout.capacity() as f32)?;
-            }
-            if let Some(vector) = vectors.next() {
-                let parts = record.parts();
-                built.write_hint_record(NodeId(slot), parts.hint);
-                built.write_traversal_block(NodeId(slot), parts.traversal);
-                snapshot::write_point(PointId::Integer(slot.into()), vector, parts.point);
-            } else {
-                record.bytes.fill(0);
-            }
-            self.snapshot.write(&record.bytes)?;
-            load.push(&mut record)?;
-        }
-        drop((built, self.vectors));
+    /// A way to watch or cancel this import from another thread.
+    pub fn monitor(&self) -> ImportMonitor {
+        self.monitor.clone()
+    }
 
-        let searcher =
-            load.finish(|fraction| drop(self.tracker.report(Stage::Loading, fraction)))?;
-        self.tracker.report(Stage::Loading, 1.0)?;
-        let snapshot = self.snapshot.commit()?;
-        self.tracker
-            .admission
-            .register(self.label, snapshot, self.room, searcher)
+    /// Merges what is left, on all cores, and returns the collection, durable and searchable.
+    pub fn finish(mut self) -> Result<Collection, Error> {
+        if self.received != self.points {
+            return Err(self.miscount(0).into());
+        }
+        while !self.runs.plans.is_empty() {
+            self.merge_run()?;
+        }
+        let (registry, snapshot) = (&self.claim.registry, self.snapshot.take());
+        let report = |stage, done| self.report(stage, done);
+        let base = Base::load(
+            snapshot.ok_or(Cause::Cancelled)?,
+            &registry.storage,
+            &report,
+        )?;
+        let engine = Engine::list(&registry.storage, base, self.booking)?;
+        Ok(registry.add(&self.claim.name, engine)?)
+    }
+
+    fn check(&self, components: &[f32]) -> Result<(), Cause> {
+        let dimension = self.layout.dimension();
+        let before = self.received * dimension + self.partial_row.len();
+        if before + components.len() > self.points * dimension {
+            return Err(self.miscount(components.len()));
+        }
+        if let Some(index) = components.iter().position(|value| !value.is_finite()) {
+            let row = (before + index) / dimension;
+            return Err(Cause::RowNotFinite { row });
+        }
+        self.report(
+            Stage::Receiving,
+            self.received as f32 / self.points.max(1) as f32,
+        )
+    }
+
+    fn miscount(&self, more_components: usize) -> Cause {
+        let dimension = self.layout.dimension();
+        Cause::ComponentCount {
+            expected: self.points * dimension,
+            found: self.received * dimension + self.partial_row.len() + more_components,
+        }
+    }
+
+    fn take(&mut self, id: StoredId, vector: &mut [f32]) -> Result<(), Cause> {
+        if self.delta.rows.points.len() == self.runs.points_each {
+            self.merge_run()?;
+        }
+        self.layout.metric().prepare(vector);
+        self.delta.kill(id);
+        self.delta.push(id, vector.iter().copied());
+        self.received += 1;
+        Ok(())
+    }
+
+    fn merge_run(&mut self) -> Result<(), Cause> {
+        let old = self.snapshot.take().ok_or(Cause::Cancelled)?;
+        let delta = std::mem::replace(&mut self.delta, Delta::new(self.layout.dimension(), None));
+        let plan = (self.runs.plans.pop_front()).expect("the runs have room for every point");
+        let merge = Merge {
+            old: &old,
+            is_dead: &|_, id| delta.names(id),
+            new_points: delta.rows.live().collect(),
+            plan,
+            storage: &self.claim.registry.storage,
+            report: &|stage, done| self.report(stage, done),
+        };
+        self.snapshot = Some(merge.run()?);
+        Ok(())
+    }
+
+    fn report(&self, stage: Stage, fraction: f32) -> Result<(), Cause> {
+        let is_wanted = self.monitor.report(stage, fraction);
+        (is_wanted && self.claim.registry.check_open().is_ok())
+            .then_some(())
+            .ok_or(Cause::Cancelled)
     }
 }

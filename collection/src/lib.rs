@@ -1,13 +1,17 @@
 //! sottovec's embedded engine: vector search that hides data and queries from the disk.
 //!
-//! A collection's truth is a sealed snapshot on a volume. At every opening it is loaded into two
-//! fresh ORAMs, one for the graph and one for the vectors, and searches read only those. Whoever
-//! watches the disk learns a collection's settings and capacity class, and when it is searched
-//! with what limit and effort. They do not learn the vectors, the query, the hits, or whether two
-//! queries are alike. Timing is not hidden.
+//! A collection's truth is a sealed snapshot and a sealed log on a volume. A write returns once its
+//! log record is durable, and merges fold the log into a new snapshot. A small snapshot is held in
+//! memory. A large one is loaded into two fresh ORAMs, one for the graph and one for the vectors,
+//! and searches read only those.
+//!
+//! Whoever watches the disk learns a collection's settings and capacity class, and when it gets
+//! what kind of request, with what limit, effort or number of points. They do not learn the vectors
+//! or ids, the query, the hits, whether two queries are alike, or whether a write made a point or
+//! replaced one. Timing is not hidden.
 //!
 //! ```
-//! use sottovec_collection::{Database, Metric, PointId, Query, Settings};
+//! use sottovec_collection::{Database, Metric, Point, PointId, Query, Settings};
 //! use sottovec_disk::{Device, DeviceOptions, Volume, VolumeKey};
 //!
 //! # let folder = tempfile::tempdir()?;
@@ -16,40 +20,51 @@
 //! let device = || Device::open(&path, &DeviceOptions::default());
 //!
 //! let database = Database::open(Volume::format(device()?, &key)?)?;
-//! let mut import = database.import("towns", &Settings::new(2, Metric::Euclid), 3)?;
-//! import.push(&[0.0, 0.0, 3.0, 4.0, 9.0, 9.0])?;
-//! import.finish()?;
+//! let towns = database.create("towns", &Settings::new(2, Metric::Euclid))?;
+//! let town = |id, x, y| Point::new(PointId::Integer(id), vec![x, y]);
+//! towns.upsert(&[town(1, 0.0, 0.0), town(2, 3.0, 4.0), town(3, 3.0, 5.0)])?;
+//! towns.delete(&[PointId::Integer(3)])?;
 //! drop(database);
 //!
 //! let database = Database::open(Volume::open(device()?, &key)?)?;
 //! database.wait_until_ready();
 //! let hits = database.collection("towns")?.search(Query::new(vec![3.0, 5.0], 1))?;
-//! assert_eq!((hits[0].id, hits[0].score), (PointId::Integer(1), 1.0));
+//! assert_eq!((hits[0].id, hits[0].score), (PointId::Integer(2), 1.0));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 #![forbid(unsafe_code)]
 
+mod backup;
+mod budget;
 mod collection;
+mod contents;
 mod database;
+mod engine;
 mod error;
+mod export;
 mod import;
-mod load;
-mod memory;
+mod live;
+mod merge;
+mod options;
+mod plan;
+mod point;
 mod progress;
 mod query;
-mod searcher;
+mod registry;
 mod settings;
-mod snapshot;
+mod storage;
+mod stored;
 mod ticket;
-mod worker;
 
-pub use collection::Collection;
+pub use collection::{Collection, Info};
 pub use database::Database;
 pub use error::{Error, ErrorKind};
 pub use import::Import;
+pub use options::Options;
+pub use point::{Point, PointId};
 pub use progress::{ImportMonitor, Progress, Stage};
-pub use query::{Hit, MAX_EFFORT, MAX_LIMIT, PointId, Query};
+pub use query::{Hit, MAX_EFFORT, MAX_LIMIT, Query};
 pub use settings::{Profile, Settings};
 pub use sottovec_annsearch::Metric;
 pub use ticket::Ticket;

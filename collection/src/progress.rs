@@ -1,10 +1,14 @@
-//! Watching and cancelling an import from another thread.
+//! Watching and cancelling long work from another thread.
 
 use std::sync::{Arc, Mutex};
 
+use crate::error::Cause;
 use crate::lock;
 
-/// The stages of an import, in order.
+/// Hears how far long work has come within a stage, and stops the work with an error.
+pub(crate) type Report<'a> = &'a (dyn Fn(Stage, f32) -> Result<(), Cause> + Sync);
+
+/// The stages of an import, in order. One that needs several merges repeats all but the last.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum Stage {

@@ -1,8 +1,12 @@
 //! What a search takes and gives.
 
-use crate::error::Cause;
+use sottovec_annsearch::Score;
 
-/// The most hits that one search returns.
+use crate::PointId;
+use crate::error::Cause;
+use crate::point::StoredId;
+
+/// The most hits that one search returns, and the most ids that one retrieval names.
 pub const MAX_LIMIT: usize = 10_000;
 /// The most traversal accesses that one search makes.
 pub const MAX_EFFORT: usize = 16_384;
@@ -45,19 +49,15 @@ impl Query {
         if !(1..=MAX_LIMIT).contains(&self.limit) {
             return Err(Cause::Limit(self.limit));
         }
-        match self.effort {
-            Some(effort) if !(1..=MAX_EFFORT).contains(&effort) => Err(Cause::Effort(effort)),
-            _ => Ok(()),
-        }
+        check_effort(self.effort)
     }
 }
 
-/// The name of a point. An import numbers its rows from 0.
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-#[non_exhaustive]
-pub enum PointId {
-    /// An unsigned integer.
-    Integer(u64),
+pub(crate) fn check_effort(effort: Option<usize>) -> Result<(), Cause> {
+    match effort {
+        Some(effort) if !(1..=MAX_EFFORT).contains(&effort) => Err(Cause::Effort(effort)),
+        _ => Ok(()),
+    }
 }
 
 /// A point that a search found.
@@ -70,4 +70,20 @@ pub struct Hit {
     pub score: f32,
     /// The vector, if it was asked for. Under the cosine metric it has length 1.
     pub vector: Option<Vec<f32>>,
+}
+
+impl Hit {
+    /// With the score by which hits are sorted. `None` for an empty slot.
+    pub(crate) fn new(
+        id: StoredId,
+        score: Score,
+        vector: Option<Vec<f32>>,
+    ) -> Option<(Score, Self)> {
+        let hit = Self {
+            id: id.get()?,
+            score: score.value(),
+            vector,
+        };
+        Some((score, hit))
+    }
 }

@@ -6,7 +6,7 @@ use crate::error::Cause;
 
 pub(crate) const MAX_NAME_CHARS: usize = 255;
 pub(crate) const MAX_POINTS: usize = 1 << 30;
-const SMALLEST_CLASS: usize = 1024;
+pub(crate) const SMALLEST_CLASS: usize = 1024;
 
 /// How a collection is searched and laid out.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
@@ -44,10 +44,20 @@ impl Settings {
         }
     }
 
-    pub(crate) fn layout(&self, points: usize) -> Result<Layout, Cause> {
-        if points > MAX_POINTS {
-            return Err(Cause::Points(points));
+    pub(crate) fn of(layout: &Layout) -> Self {
+        Self {
+            dimension: layout.dimension(),
+            metric: layout.metric(),
+            profile: match layout.start() {
+                Start::Medoid => Profile::Paper,
+                _ => Profile::Default,
+            },
+            hint_bytes: Some(layout.hint_bytes()),
         }
+    }
+
+    pub(crate) fn layout(&self, points: usize) -> Result<Layout, Cause> {
+        check_points(points)?;
         let start = match self.profile {
             Profile::Default => Start::Seeded,
             Profile::Paper => Start::Medoid,
@@ -65,9 +75,13 @@ impl Settings {
 }
 
 /// The host learns this instead of the number of points: 4, 5, 6 or 7 times a power of two.
-fn capacity_class(points: usize) -> usize {
+pub(crate) fn capacity_class(points: usize) -> usize {
     let points = points.max(SMALLEST_CLASS);
     points.next_multiple_of(1 << (points.ilog2() - 2))
+}
+
+pub(crate) fn check_points(points: usize) -> Result<(), Cause> {
+    (points <= MAX_POINTS).then_some(()).ok_or(Cause::Points)
 }
 
 /// Qdrant's rule for names.

@@ -1,9 +1,9 @@
-//! Taking back a search that has not started.
+//! Taking back a read that has not started.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-/// Stands for a search that was handed in. Dropping it changes nothing.
+/// Stands for a search or a retrieval that was handed in. Dropping it changes nothing.
 #[derive(Clone)]
 pub struct Ticket(Arc<AtomicBool>);
 
@@ -12,7 +12,7 @@ impl Ticket {
         Self(Arc::default())
     }
 
-    /// Has the search fail as [`Cancelled`](crate::ErrorKind::Cancelled) if it is still waiting.
+    /// Has it fail as [`Cancelled`](crate::ErrorKind::Cancelled) if it is still waiting.
     /// One that has started runs to its end, since stopping would show the host where it was.
     pub fn withdraw(&self) {
         self.0.store(true, Ordering::Relaxed);

@@ -1,0 +1,78 @@
+//! Group commit: the writes that arrive during one sync share the next, as one log record.
+//!
+//! There is no thread for this. One of the writers that wait does the work for all.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+
+use crate::engine::Engine;
+use crate::stored::Write;
+use crate::{Error, ErrorKind, lock};
+
+/// A group takes no more writes once it has this size, at which a sync costs little beside them.
+const GROUP_BYTES: usize = 4 << 20;
+
+#[derive(Default)]
+pub(super) struct Group {
+    queue: Mutex<Queue>,
+    committed: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
+    waiting: VecDeque<(u64, Arc<Write>)>,
+    outcomes: HashMap<u64, Result<(), Error>>,
+    arrivals: u64,
+    has_leader: bool,
+}
+
+impl Group {
+    pub(super) fn commit(&self, engine: &Engine, write: &Arc<Write>) -> Result<(), Error> {
+        let mut queue = lock(&self.queue);
+        let number = queue.arrivals;
+        queue.arrivals += 1;
+        queue.waiting.push_back((number, Arc::clone(write)));
+        loop {
+            if let Some(outcome) = queue.outcomes.remove(&number) {
+                return outcome;
+            }
+            if std::mem::replace(&mut queue.has_leader, true) {
+                queue = (self.committed.wait(queue)).unwrap_or_else(PoisonError::into_inner);
+                continue;
+            }
+            let (numbers, writes) = queue.take_group();
+            drop(queue);
+            let outcomes = write_together(engine, &writes);
+            queue = lock(&self.queue);
+            queue.outcomes.extend(numbers.into_iter().zip(outcomes));
+            queue.has_leader = false;
+            self.committed.notify_all();
+        }
+    }
+}
+
+impl Queue {
+    fn take_group(&mut self) -> (Vec<u64>, Vec<Arc<Write>>) {
+        let mut bytes = 0;
+        let members = self.waiting.iter().take_while(|(_, write)| {
+            let has_room = bytes < GROUP_BYTES;
+            bytes += write.0.len();
+            has_room
+        });
+        let count = members.count();
+        self.waiting.drain(..count).unzip()
+    }
+}
+
+fn write_together(engine: &Engine, writes: &[Arc<Write>]) -> Vec<Result<(), Error>> {
+    let alone = |write: &Arc<Write>| Ok(engine.write(&write.0)?);
+    if let [only] = writes {
+        return vec![alone(only)];
+    }
+    let parts: Vec<&[u8]> = writes.iter().map(|write| &write.0[..]).collect();
+    match engine.write(&parts.concat()).map_err(Error::from) {
+        // Nothing was written, and some of them may fit.
+        Err(error) if error.kind() == ErrorKind::NoRoom => writes.iter().map(alone).collect(),
+        outcome => vec![outcome; writes.len()],
+    }
+}

@@ -1,0 +1,200 @@
+//! Writes a new snapshot from an old one and a delta.
+//!
+//! Every pass reads all of the old snapshot, and the last writes all of the new one, a fixed batch
+//! of slots at a time. So the I/O follows from the [`Plan`] alone.
+
+use std::ops::ControlFlow;
+
+use sottovec_annsearch::merge::{Sampler, Slot, Stored, Survey};
+use sottovec_annsearch::{BuildStage, NodeId, build};
+use sottovec_disk::StreamWriter;
+
+use crate::contents::Points;
+use crate::error::Cause;
+use crate::plan::{Method, Plan};
+use crate::point::{StoredId, encode_point, point_vector};
+use crate::progress::{Report, Stage};
+use crate::storage::Storage;
+use crate::stored::Snapshot;
+
+/// The share of linking that the search for candidates takes. Measuring them takes the rest.
+const SEARCHING_SHARE: f32 = 0.85;
+/// The share of training that sampling takes.
+const SAMPLING_SHARE: f32 = 0.1;
+
+pub(crate) struct Merge<'a> {
+    pub(crate) old: &'a Snapshot,
+    /// Whether the old point in this slot, with this id, is gone.
+    pub(crate) is_dead: &'a dyn Fn(NodeId, StoredId) -> bool,
+    pub(crate) new_points: Vec<(StoredId, &'a [f32])>,
+    pub(crate) plan: Plan,
+    pub(crate) storage: &'a Storage,
+    pub(crate) report: Report<'a>,
+}
+
+/// Consecutive slots of the new snapshot.
+struct Batch<'a> {
+    /// What each will hold. An empty one has no id, and zeros.
+    points: Vec<(StoredId, &'a [f32])>,
+    slots: Vec<Slot<'a>>,
+    /// The fraction of the pass that came before.
+    done: f32,
+}
+
+impl Merge<'_> {
+    /// The new snapshot, which is neither synced nor listed yet.
+    pub(crate) fn run(self) -> Result<Snapshot, Cause> {
+        let mut out = (self.storage.streams).create(self.plan.next.snapshot_bytes())?;
+        match self.plan.method {
+            Method::Copy => self.pass(|batch| self.write(&mut out, &[], &batch))?,
+            Method::Build => self.build(&mut out)?,
+            Method::Stream { trains } => self.stream(trains, &mut out)?,
+        }
+        Ok(Snapshot {
+            descriptor: self.plan.next,
+            stream: out.finish()?,
+        })
+    }
+
+    fn build(&self, out: &mut StreamWriter) -> Result<(), Cause> {
+        let (next, layout) = (&self.plan.next, &self.plan.next.layout);
+        let mut kept = Points::new(layout.dimension());
+        let mut slots = (0..).map(NodeId);
+        self.old.read()?.visit_all(|records, _| {
+            for (record, slot) in records.iter().zip(&mut slots) {
+                if record.id != StoredId::NONE && !(self.is_dead)(slot, record.id) {
+                    kept.push(record.id, point_vector(record.point));
+                }
+            }
+            (self.report)(Stage::Training, 0.0)
+        })?;
+        let kept_points = (0..kept.len()).map(|row| kept.get(row));
+        let points = kept_points.chain(self.new_points.iter().copied());
+        let vectors: Vec<_> = points.clone().map(|(_, vector)| vector).collect();
+        let progress = observer(self.report, 0.0, 1.0);
+        let built = build(layout, &vectors, self.storage.random_u64(), &progress);
+        let built = built.ok_or(Cause::Cancelled)?;
+
+        out.write(&built.model())?;
+        let zeros = vec![0.0; layout.dimension()];
+        let padding = std::iter::repeat((StoredId::NONE, &zeros[..]));
+        let mut record = Vec::new();
+        for (slot, (id, vector)) in (0..layout.capacity()).zip(points.chain(padding)) {
+            if (slot as usize).is_multiple_of(next.batch_slots()) {
+                (self.report)(Stage::Writing, slot as f32 / layout.capacity() as f32)?;
+            }
+            record.resize(next.record_bytes() - next.point_bytes(), 0);
+            let (hint_record, block) = record.split_at_mut(layout.hint_record_bytes());
+            built.write_hint_record(NodeId(slot), hint_record);
+            built.write_traversal_block(NodeId(slot), block);
+            encode_point(id, vector, &mut record);
+            out.write(&record)?;
+        }
+        Ok(())
+    }
+
+    fn stream(&self, trains: bool, out: &mut StreamWriter) -> Result<(), Cause> {
+        let (layout, report) = (&self.plan.next.layout, self.report);
+        let model = if trains {
+            let mut sampler = Sampler::new(layout, self.storage.random_u64());
+            self.pass(|batch| {
+                sampler.take(&batch.slots);
+                report(Stage::Training, SAMPLING_SHARE * batch.done)
+            })?;
+            let model = sampler.train(&observer(report, SAMPLING_SHARE, 1.0));
+            model.ok_or(Cause::Cancelled)?
+        } else {
+            self.old.read()?.model
+        };
+
+        let (old_layout, changes) = (&self.old.descriptor.layout, self.plan.changes as usize);
+        let mut survey = Survey::new(old_layout, layout, &model, trains, changes)?;
+        self.pass(|batch| {
+            survey.take(&batch.slots)?;
+            report(Stage::Encoding, batch.done)
+        })?;
+
+        let new_vectors: Vec<_> = self.new_points.iter().map(|&(_, vector)| vector).collect();
+        let candidates = survey.finish(&new_vectors, &observer(report, 0.0, SEARCHING_SHARE));
+        let mut candidates = candidates.ok_or(Cause::Cancelled)?;
+        self.pass(|batch| {
+            candidates.take(&batch.slots);
+            let done = SEARCHING_SHARE + (1.0 - SEARCHING_SHARE) * batch.done;
+            report(Stage::Linking, done)
+        })?;
+
+        let mut rewriter = candidates.finish();
+        out.write(&model)?;
+        self.pass(|batch| self.write(out, &rewriter.take(&batch.slots), &batch))
+    }
+
+    /// Writes a batch's records, given the part of each that comes before its point.
+    fn write(&self, out: &mut StreamWriter, nodes: &[u8], batch: &Batch<'_>) -> Result<(), Cause> {
+        let (node_bytes, mut record) = (nodes.len() / batch.points.len(), Vec::new());
+        for (slot, &(id, vector)) in batch.points.iter().enumerate() {
+            record.clear();
+            record.extend(&nodes[slot * node_bytes..][..node_bytes]);
+            encode_point(id, vector, &mut record);
+            out.write(&record)?;
+        }
+        (self.report)(Stage::Writing, batch.done)
+    }
+
+    /// Visits every slot of the new snapshot. A live point keeps its slot, and the new points take
+    /// the first of the others.
+    fn pass(&self, mut visit: impl FnMut(Batch<'_>) -> Result<(), Cause>) -> Result<(), Cause> {
+        let next = &self.plan.next;
+        let (capacity, dimension) = (next.slots() as usize, next.layout.dimension());
+        let (mut reader, mut new_points) = (self.old.read()?, self.new_points.iter().copied());
+        let (zeros, mut components) = (vec![0.0; dimension], Vec::new());
+        for first in (0..capacity).step_by(next.batch_slots()) {
+            let count = next.batch_slots().min(capacity - first);
+            let records = reader.next(count)?;
+            components.clear();
+            (records.iter()).for_each(|record| components.extend(point_vector(record.point)));
+
+            let slot = |index: usize| {
+                let old = (records.get(index)).filter(|record| record.id != StoredId::NONE);
+                let old =
+                    old.map(|old| (old.id, Stored::new(old.hint_record, old.traversal_block)));
+                match old {
+                    Some((id, stored)) if !(self.is_dead)(NodeId((first + index) as u32), id) => {
+                        let vector = &components[index * dimension..][..dimension];
+                        ((id, vector), Slot::kept(stored, vector))
+                    }
+                    _ => {
+                        let new = new_points.next();
+                        let slot = Slot::free(old.map(|old| old.1), new.map(|new| new.1));
+                        (new.unwrap_or((StoredId::NONE, &zeros)), slot)
+                    }
+                }
+            };
+            let (points, slots) = (0..count).map(slot).unzip();
+            let done = first as f32 / capacity as f32;
+            visit(Batch {
+                points,
+                slots,
+                done,
+            })?;
+        }
+        assert!(new_points.next().is_none(), "the plan has room for all");
+        Ok(())
+    }
+}
+
+/// Passes on the progress of a step in memory, as the part of its stage from `start` to `end`.
+fn observer(
+    report: Report<'_>,
+    start: f32,
+    end: f32,
+) -> impl Fn(BuildStage, f32) -> ControlFlow<()> + Sync {
+    move |stage, done| {
+        let stage = match stage {
+            BuildStage::Training => Stage::Training,
+            BuildStage::Encoding => Stage::Encoding,
+            _ => Stage::Linking,
+        };
+        let reported = report(stage, start + (end - start) * done);
+        reported.map_or(ControlFlow::Break(()), ControlFlow::Continue)
+    }
+}

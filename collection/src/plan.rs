@@ -1,0 +1,178 @@
+//! What the next merge does, and the room that it takes. Only public facts come in here, and the
+//! capacity class that the merge has found.
+
+use sottovec_annsearch::{Start, merge};
+use sottovec_disk::LogWriter;
+
+use crate::Options;
+use crate::budget::Cost;
+use crate::contents::Base;
+use crate::error::Cause;
+use crate::settings::{MAX_POINTS, Settings, capacity_class};
+use crate::stored::{Descriptor, Edit, Form};
+
+/// What a delta takes for each entry, besides the point and its hint: its place in the map of ids,
+/// which may be half empty and is copied as it grows.
+const DELTA_ENTRY_BYTES: usize = 96;
+/// The buffers of a pass that reads one snapshot and writes another.
+const PASS_MEMORY_BYTES: u64 = 8 << 20;
+
+/// The public facts about some writes.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tally {
+    pub(crate) log_bytes: u64,
+    /// Points that were named, to upsert or to delete.
+    pub(crate) entries: u64,
+    /// Points that were named to upsert, since the last clearing if there was one.
+    pub(crate) upserts: u64,
+    pub(crate) has_cleared: bool,
+}
+
+impl Tally {
+    pub(crate) fn of_upserts(upserts: u64) -> Self {
+        Self {
+            entries: upserts,
+            upserts,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.log_bytes == 0 && self.entries == 0
+    }
+
+    /// With one more log record, which holds these edits.
+    pub(crate) fn with(mut self, record: &[u8], edits: &[Edit<'_>]) -> Self {
+        self.log_bytes += LogWriter::record_bytes(record.len());
+        for edit in edits {
+            match edit {
+                Edit::Upsert(_) => {
+                    self.entries += 1;
+                    self.upserts += 1;
+                }
+                Edit::Delete(_) => self.entries += 1,
+                Edit::Clear => (self.upserts, self.has_cleared) = (0, true),
+            }
+        }
+        self
+    }
+
+    /// The most points that there can be after these writes.
+    pub(crate) fn points_max(&self, before: &Descriptor) -> u64 {
+        self.upserts
+            + u64::from(if self.has_cleared {
+                0
+            } else {
+                before.points_max
+            })
+    }
+
+    /// What the writes count for against the limit of a log. A delete takes few bytes, but leaves a
+    /// dead point for searches to pass over, and for the merge to repair.
+    pub(crate) fn weight(&self, descriptor: &Descriptor) -> u64 {
+        (self.entries * descriptor.point_bytes() as u64).max(self.log_bytes)
+    }
+
+    pub(crate) fn delta_cost(&self, descriptor: &Descriptor) -> Cost {
+        let hint_bytes = 2 * descriptor.layout.hint_record_bytes();
+        let entry_bytes = descriptor.point_bytes() + hint_bytes + DELTA_ENTRY_BYTES;
+        Cost::of_memory(self.entries * entry_bytes as u64)
+    }
+}
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(crate) enum Method {
+    /// There is no index to make.
+    Copy,
+    /// Builds an index in memory, from all the points.
+    Build,
+    /// Updates the old index in passes.
+    Stream { trains: bool },
+}
+
+pub(crate) struct Plan {
+    pub(crate) next: Descriptor,
+    pub(crate) method: Method,
+    /// The most points that are new, or dead.
+    pub(crate) changes: u64,
+}
+
+impl Plan {
+    /// The merge of `tally` into `old`, which leaves so many `points`.
+    pub(crate) fn new(
+        old: &Descriptor,
+        tally: &Tally,
+        points: u64,
+        options: &Options,
+    ) -> Result<Self, Cause> {
+        let mut next = old.clone();
+        next.layout = old.layout.grown_to(capacity_class(points as usize) as u32);
+        next.points_max = tally.points_max(old).min(next.layout.capacity().into()) as u32;
+        let method = if options.is_small(&next) {
+            Method::Copy
+        } else if old.form != Form::Indexed || old.layout.start() == Start::Medoid {
+            // A walk from the medoid needs a true Vamana graph.
+            Method::Build
+        } else {
+            let trains = tally.has_cleared || tally.upserts >= old.upserts_until_training.into();
+            Method::Stream { trains }
+        };
+        next.form = match method {
+            Method::Copy => Form::Plain,
+            _ => Form::Indexed,
+        };
+        if method == (Method::Stream { trains: false }) {
+            next.upserts_until_training -= tally.upserts as u32;
+        } else {
+            // The number of lists follows from the capacity at which the model is trained.
+            next.layout = Settings::of(&next.layout).layout(next.layout.capacity() as usize)?;
+            next.upserts_until_training = next.points_max;
+        }
+        Ok(Self {
+            next,
+            method,
+            changes: tally.entries,
+        })
+    }
+
+    /// The memory of the merge itself, which is free again before its result is loaded.
+    pub(crate) fn work_cost(&self, old: &Descriptor) -> Cost {
+        let (layout, listed) = (&self.next.layout, size_of::<&[f32]>() as u64 + 17);
+        let work = match self.method {
+            Method::Copy => 0,
+            Method::Build => {
+                let kept = u64::from(old.slots()) * (old.point_bytes() as u64 + listed);
+                kept + layout.build_memory_bytes()
+            }
+            Method::Stream { trains } => merge::memory_bytes(layout, self.changes, trains),
+        };
+        let passes = PASS_MEMORY_BYTES.min(4 * self.next.snapshot_bytes());
+        Cost::of_memory(work + self.changes * listed + passes)
+    }
+}
+
+/// The room that a collection must hold, so that each of these merges in turn is sure to fit,
+/// whichever capacity class it comes to.
+pub(crate) fn peak_cost<'a>(
+    snapshot: &Descriptor,
+    merges: impl Iterator<Item = &'a Tally>,
+    options: &Options,
+) -> Result<Cost, Cause> {
+    let (mut old, mut old_cost) = (snapshot.clone(), Base::cost(snapshot, options)?);
+    let mut peak = old_cost;
+    for tally in merges {
+        let (mut points, mut next_cost) = (0, Cost::default());
+        let points_max = tally.points_max(&old).min(MAX_POINTS as u64);
+        old = loop {
+            let plan = Plan::new(&old, tally, points, options)?;
+            next_cost = next_cost.max(Base::cost(&plan.next, options)?);
+            peak = peak.max(old_cost + next_cost.max(plan.work_cost(&old)));
+            points = u64::from(plan.next.layout.capacity()) + 1;
+            if points > points_max {
+                break plan.next;
+            }
+        };
+        old_cost = next_cost;
+    }
+    Ok(peak)
+}
