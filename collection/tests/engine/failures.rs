@@ -85,7 +85,10 @@ fn a_search_that_is_withdrawn_while_it_waits_never_starts() {
     // The collection's thread waits here twice, in the first search's callback.
     let meeting = Arc::new(Barrier::new(2));
     let held = Arc::clone(&meeting);
-    collection.search_then(query(&points[7]), move |_| drop([held.wait(), held.wait()]));
+    collection.search_then(query(&points[7]), move |_| {
+        held.wait();
+        held.wait();
+    });
     meeting.wait();
 
     let (recorder, (done, outcome)) = (device.record(), mpsc::channel());
