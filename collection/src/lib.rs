@@ -53,6 +53,8 @@ mod progress;
 mod query;
 mod registry;
 mod settings;
+#[cfg(test)]
+mod simulation;
 mod storage;
 mod stored;
 mod ticket;

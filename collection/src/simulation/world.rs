@@ -1,0 +1,357 @@
+//! One run: a disk, a process that comes and goes, and the model of two collections.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex};
+
+use rand::prelude::*;
+use sottovec_disk::{Device, DiskError, Fault, IoKind, Recorder, SimDisk, Volume, VolumeKey};
+
+use super::model::{Model, Points};
+use super::requests::{self, DIMENSION};
+use crate::budget::Booking;
+use crate::engine::{Engine, Reader};
+use crate::error::Cause;
+use crate::export::Export;
+use crate::storage::Storage;
+use crate::stored::{Descriptor, Stored};
+use crate::{Metric, Options, Profile, Settings, lock};
+
+const NAMES: [&str; 2] = ["first", "second"];
+
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Outcome {
+    pub(super) events: BTreeMap<&'static str, usize>,
+    pub(super) trace_digest: u64,
+}
+
+impl Outcome {
+    pub(super) fn count(&self, event: &str) -> usize {
+        self.events.get(event).copied().unwrap_or(0)
+    }
+
+    pub(super) fn add(&mut self, other: Self) {
+        for (event, count) in other.events {
+            *self.events.entry(event).or_default() += count;
+        }
+    }
+
+    fn note(&mut self, event: &'static str, has_happened: bool) {
+        *self.events.entry(event).or_default() += usize::from(has_happened);
+    }
+}
+
+/// All that a crash takes.
+struct Process {
+    storage: Arc<Storage>,
+    collections: BTreeMap<&'static str, (Arc<Engine>, Reader)>,
+    last_number: u32,
+}
+
+pub(super) struct World {
+    rng: StdRng,
+    disk: SimDisk,
+    device: Device,
+    recorder: Recorder,
+    /// Whether the disk is so small that it fills up.
+    is_cramped: bool,
+    /// Whether a fault has been injected since the last crash. Only then may anything fail.
+    is_faulty: bool,
+    options: Options,
+    process: Option<Process>,
+    models: BTreeMap<&'static str, Model>,
+    pub(super) outcome: Outcome,
+}
+
+fn key() -> VolumeKey {
+    VolumeKey::from_bytes([5; 32])
+}
+
+impl World {
+    pub(super) fn new(seed: u64) -> Self {
+        let mut rng = StdRng::seed_from_u64(seed);
+        let is_cramped = rng.random_ratio(1, 3);
+        let pages = if is_cramped {
+            rng.random_range(100..700)
+        } else {
+            8_000
+        };
+        let disk = SimDisk::new(pages * 4096, if rng.random() { 512 } else { 4096 }, seed);
+        disk.fix_seeds();
+        let device = disk.device();
+        Volume::format(device.clone(), &key()).unwrap();
+        Self {
+            options: Self::options(&mut rng),
+            recorder: device.record(),
+            rng,
+            disk,
+            device,
+            is_cramped,
+            is_faulty: false,
+            process: None,
+            models: NAMES.map(|name| (name, Model::default())).into(),
+            outcome: Outcome::default(),
+        }
+    }
+
+    /// Collections are never resident, resident in the first class only, or always.
+    fn options(rng: &mut StdRng) -> Options {
+        Options {
+            memory_bytes: Some(1 << 30),
+            resident_limit_bytes: *[0, 0, 32 << 10, 1 << 30].choose(rng).unwrap(),
+            delta_limit_bytes: None,
+        }
+    }
+
+    /// Does one thing at random. A merge lets go of `world`, so that more can happen within it.
+    pub(super) fn step(world: &Mutex<Self>) {
+        let mut this = lock(world);
+        if this.process.is_none() {
+            return this.restart();
+        }
+        match this.rng.random_range(0..100) {
+            _ if !this.disk.is_powered() => this.crash(),
+            0 => this.crash(),
+            1..8 => this.inject_fault(),
+            8..18 => {
+                drop(this);
+                Self::merge(world);
+            }
+            _ => this.serve(false),
+        }
+    }
+
+    fn inject_fault(&mut self) {
+        let fault = match self.rng.random_range(0..8) {
+            0 => Fault::Fail(IoKind::Read),
+            1 => Fault::Fail(IoKind::Write),
+            2 => Fault::Fail(IoKind::Sync),
+            _ => Fault::PowerCut,
+        };
+        let span = 1 << self.rng.random_range(1..8);
+        self.disk.inject(fault, self.rng.random_range(0..span));
+        self.is_faulty = true;
+    }
+
+    fn crash(&mut self) {
+        self.disk.inject(Fault::PowerCut, 0);
+        self.process = None;
+        if self.rng.random_ratio(1, 4) {
+            self.disk.resume();
+        } else {
+            self.disk.reboot();
+        }
+        self.is_faulty = false;
+        self.outcome.note("crash", true);
+        let mut hasher = DefaultHasher::new();
+        (self.outcome.trace_digest, self.recorder.take()).hash(&mut hasher);
+        self.outcome.trace_digest = hasher.finish();
+        assert_eq!(self.disk.races(), 0);
+    }
+
+    fn restart(&mut self) {
+        // ORAMs need disk that resident collections did not book.
+        if !self.is_cramped && self.rng.random_ratio(1, 5) {
+            self.options = Self::options(&mut self.rng);
+        }
+        if self.rng.random_ratio(1, 4) {
+            self.inject_fault();
+        }
+        match self.open() {
+            Ok(process) => self.process = Some(process),
+            Err(cause) => {
+                assert!(self.is_faulty, "{cause}");
+                self.outcome.note("crash in a restart", true);
+                self.crash();
+            }
+        }
+    }
+
+    /// Opens the volume, and checks every point of it.
+    fn open(&mut self) -> Result<Process, Cause> {
+        let storage = Storage::new(Volume::open(self.device.clone(), &key())?, &self.options);
+        let (mut collections, mut last_number) = (BTreeMap::new(), 0);
+        for stored in Stored::gather(storage.streams.list())? {
+            let name = NAMES
+                .into_iter()
+                .find(|&n| n == stored.snapshot.descriptor.name);
+            let engine = Engine::new(&storage, stored, Booking::new(&storage.budget), None)?;
+            last_number = last_number.max(engine.number);
+            let twin = collections.insert(name.unwrap(), (Arc::new(engine), Reader::default()));
+            assert!(twin.is_none());
+        }
+        for (name, model) in &mut self.models {
+            let engine = collections.get(name).map(|(engine, _)| engine);
+            let found = engine.map(|engine| load_and_export(engine)).transpose()?;
+            let is_unchanged = found == model.acknowledged;
+            assert!(
+                is_unchanged || model.possible.contains(&found),
+                "{name} is wrong"
+            );
+            let was_in_doubt = !model.possible.is_empty();
+            (self.outcome).note("unacknowledged change kept", !is_unchanged);
+            (self.outcome).note("unacknowledged change lost", is_unchanged && was_in_doubt);
+            // What has been seen once must stay.
+            model.acknowledge(found);
+        }
+        Ok(Process {
+            storage,
+            collections,
+            last_number,
+        })
+    }
+
+    /// Takes one request, or one round of the reads under way.
+    fn serve(&mut self, is_merging: bool) {
+        let name = *NAMES.choose(&mut self.rng).unwrap();
+        let process = self.process.as_mut().unwrap();
+        let Some((engine, reader)) = process.collections.get_mut(name) else {
+            return self.create(name);
+        };
+        let points = self.models[name].acknowledged.clone().unwrap();
+        assert_eq!(
+            engine.view(|contents| contents.points).unwrap(),
+            points.len()
+        );
+        match self.rng.random_range(0..200) {
+            0 => {
+                let removed = engine.remove();
+                assert!(self.is_faulty || removed.is_ok(), "dropping always works");
+                if removed.is_ok() {
+                    process.collections.remove(name);
+                    self.outcome.note("drop", true);
+                }
+                self.conclude(name, None, removed);
+            }
+            1..90 => {
+                let (record, after) = requests::writes(&mut self.rng, &engine.layout, points);
+                let written = engine.write(&record);
+                (self.outcome).note("write during a merge", is_merging && written.is_ok());
+                self.conclude(name, Some(after), written);
+            }
+            90..130 => {
+                let is_resident = engine.view(|contents| contents.base.oblivious().is_none());
+                reader.start(
+                    engine,
+                    requests::read(&mut self.rng, points, is_resident.unwrap()),
+                );
+            }
+            _ => self.advance(name),
+        }
+    }
+
+    fn create(&mut self, name: &'static str) {
+        let process = self.process.as_mut().unwrap();
+        let mut settings = Settings::new(DIMENSION, Metric::Euclid);
+        if self.rng.random_ratio(1, 8) {
+            settings.profile = Profile::Paper;
+        }
+        process.last_number += 1;
+        let descriptor = Descriptor::new(process.last_number, name, settings.layout(0).unwrap());
+        let created = Engine::create(&process.storage, descriptor).map(|engine| {
+            (process.collections).insert(name, (Arc::new(engine), Reader::default()));
+        });
+        self.conclude(name, Some(Points::default()), created);
+    }
+
+    /// Tells the model how a change went.
+    fn conclude(&mut self, name: &str, after: Option<Points>, outcome: Result<(), Cause>) {
+        let model = self.models.get_mut(name).unwrap();
+        match outcome {
+            Ok(()) => model.acknowledge(after),
+            Err(Cause::VolumeFull { .. } | Cause::Disk(DiskError::Full { .. })) => {
+                assert!(self.is_cramped);
+                self.outcome.note("write refused for room", true);
+            }
+            Err(cause) => {
+                assert!(self.is_faulty, "{cause}");
+                self.outcome.note("write failed", true);
+                model.possible.push(after);
+            }
+        }
+    }
+
+    fn advance(&mut self, name: &str) {
+        let process = self.process.as_mut().unwrap();
+        let (engine, reader) = process.collections.get_mut(name).unwrap();
+        if let Err(cause) = reader.advance() {
+            assert!(self.is_faulty, "{cause}");
+            reader.fail_all(&cause.into());
+            let healed = engine.load(&|_, _| Ok(()));
+            self.outcome.note("ORAMs healed", healed.is_ok());
+        }
+    }
+
+    fn merge(world: &Mutex<Self>) {
+        let mut this = lock(world);
+        // Reads would keep replaced snapshots, whose room is no longer booked.
+        for name in NAMES {
+            while this.reader(name).is_some_and(|reader| !reader.is_idle()) {
+                this.advance(name);
+            }
+        }
+        let name = *NAMES.choose(&mut this.rng).unwrap();
+        let collections = &this.process.as_ref().unwrap().collections;
+        let Some(engine) = collections.get(name).map(|(engine, _)| Arc::clone(engine)) else {
+            return;
+        };
+        let capacity = || {
+            engine
+                .view(|contents| contents.base.layout().capacity())
+                .unwrap()
+        };
+        let (has_work, old_capacity) = (engine.has_work_to_merge(), capacity());
+        let is_retry = engine.backlog().is_frozen;
+        drop(this);
+
+        let merged = engine.merge(&|stage, _| {
+            let mut this = lock(world);
+            // Training reports far more often than the other stages.
+            let odds = if stage == crate::Stage::Training {
+                200
+            } else {
+                6
+            };
+            if this.rng.random_ratio(1, odds) {
+                this.serve(true);
+            }
+            Ok(())
+        });
+
+        let this = &mut *lock(world);
+        let is_reading = this.reader(name).is_some_and(|reader| !reader.is_idle());
+        let outcome = &mut this.outcome;
+        outcome.note(
+            "crash in a merge",
+            merged.is_err() && !this.disk.is_powered(),
+        );
+        match merged {
+            Ok(()) => {
+                outcome.note("merge", has_work);
+                outcome.note("merge retried", is_retry);
+                outcome.note("merge into a larger class", capacity() > old_capacity);
+                outcome.note("read across a merge", has_work && is_reading);
+            }
+            // Room that was booked is there. Only a restart can lose a booking.
+            Err(Cause::Dropped | Cause::VolumeFull { .. }) => {}
+            Err(cause) => assert!(this.is_faulty, "{cause}"),
+        }
+    }
+
+    fn reader(&self, name: &str) -> Option<&Reader> {
+        let collection = self.process.as_ref()?.collections.get(name);
+        collection.map(|(_, reader)| reader)
+    }
+}
+
+fn load_and_export(engine: &Engine) -> Result<Points, Cause> {
+    engine.load(&|_, _| Ok(()))?;
+    let mut points = BTreeMap::new();
+    Export::of(engine)?.visit_all(|id, vector| {
+        let twin = id.and_then(|id| points.insert(id, vector.to_vec()));
+        assert!(twin.is_none(), "an id has two points");
+        ControlFlow::Continue(())
+    })?;
+    Ok(Arc::new(points))
+}
