@@ -1,8 +1,10 @@
 //! What requests and replies hold. The JSON is that of Qdrant's REST API, where it has the route.
 
-use std::fmt;
+mod point;
 
 use serde::{Deserialize, Serialize};
+
+pub use self::point::{Point, PointId};
 
 /// How vectors are compared.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
@@ -29,7 +31,7 @@ pub enum Profile {
     Paper,
 }
 
-/// The settings of the collection that an import creates.
+/// The settings of a new collection, whether it is imported or created empty.
 #[derive(Clone, Debug, Default, Eq, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ImportOptions {
@@ -49,6 +51,24 @@ impl ImportOptions {
             ..Self::default()
         }
     }
+}
+
+/// A collection's settings and state.
+#[derive(Clone, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub struct CollectionInfo {
+    /// The exact number of points.
+    pub points: usize,
+    /// The components of each vector.
+    pub dimension: usize,
+    /// What it was made with, defaults filled in.
+    pub options: ImportOptions,
+    /// The capacity class of its snapshot, which the host sees in place of the number of points.
+    pub capacity: usize,
+    /// Whether it is held in memory, and searched exactly.
+    pub is_resident: bool,
+    /// The effort that has been set for it, if any.
+    pub effort: Option<usize>,
 }
 
 /// How far an import has come.
@@ -112,32 +132,6 @@ where
     S: serde::Serializer,
 {
     serializer.collect_map(effort.map(|effort| ("effort", effort)))
-}
-
-/// The name of a point.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(untagged)]
-#[non_exhaustive]
-pub enum PointId {
-    /// An imported point has its row number, from 0.
-    Integer(u64),
-}
-
-impl PointId {
-    /// The id as a number, if it is one.
-    pub fn as_integer(self) -> Option<u64> {
-        match self {
-            Self::Integer(id) => Some(id),
-        }
-    }
-}
-
-impl fmt::Display for PointId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Integer(id) => id.fmt(f),
-        }
-    }
 }
 
 /// A stored vector.

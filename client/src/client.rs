@@ -1,5 +1,8 @@
 //! The daemon's routes, as methods.
 
+mod collections;
+mod points;
+
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -9,10 +12,10 @@ use http_body_util::{BodyExt, Full};
 use hyper::header::{CONTENT_TYPE, HOST};
 use hyper::{Method, Request, Response, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
 
-use crate::api::{Hit, ImportOptions, ImportProgress, Query};
+use crate::api::{ImportOptions, ImportProgress};
 use crate::connection::{Connection, Endpoint, RequestBody};
 use crate::{ClientError, Vectors, upload};
 
@@ -44,19 +47,6 @@ impl Client {
         ready.await.map(drop)
     }
 
-    /// Searches a collection. The best hit comes first.
-    pub async fn query(&self, collection: &str, query: &Query) -> Result<Vec<Hit>, ClientError> {
-        #[derive(Deserialize)]
-        struct Found {
-            points: Vec<Hit>,
-        }
-
-        let path = collection_path(collection, "points/query")?;
-        let body = serde_json::to_vec(query).expect("a query has only string keys");
-        let found: Found = self.call(Method::POST, &path, body.into()).await?;
-        Ok(found.points)
-    }
-
     /// Creates a collection of `vectors`, and returns when it is searchable. A point's id is its
     /// row number. Dropping the future cancels the import.
     pub async fn import(
@@ -67,7 +57,7 @@ impl Client {
     ) -> Result<(), ClientError> {
         let path = format!(
             "{}?points={}&dimension={}&{}",
-            collection_path(collection, "import")?,
+            collection_path(collection, "/import")?,
             vectors.rows(),
             vectors.dimension(),
             serde_urlencoded::to_string(options).expect("the options are flat"),
@@ -77,9 +67,7 @@ impl Client {
             let content_type = "application/octet-stream";
             let mut request = self.request(Method::PUT, &path, content_type, Bytes::new());
             let invitation = upload::attach(&mut request, vectors);
-            // An import is not safe to repeat, so it cannot risk a connection that has gone stale.
-            let reply = self.endpoint.connect().await?.exchange(request).await;
-            let reply = reply.map_err(|cause| self.endpoint.broken(cause))?;
+            let reply = self.exchange_once(request).await?;
             if reply.status() != StatusCode::SERVICE_UNAVAILABLE || invitation.was_given() {
                 return self.decode::<IgnoredAny>(&reply).map(drop);
             }
@@ -92,7 +80,7 @@ impl Client {
         &self,
         collection: &str,
     ) -> Result<Option<ImportProgress>, ClientError> {
-        let path = collection_path(collection, "import")?;
+        let path = collection_path(collection, "/import")?;
         match self.call(Method::GET, &path, Bytes::new()).await {
             Err(error) if error.status() == Some(StatusCode::NOT_FOUND.as_u16()) => Ok(None),
             progress => progress.map(Some),
@@ -115,6 +103,26 @@ impl Client {
             }
             backoff.pause().await;
         }
+    }
+
+    /// Makes a request whose repeat would get another answer, so it cannot risk a connection that
+    /// has gone stale.
+    async fn call_once<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Bytes,
+    ) -> Result<T, ClientError> {
+        let request = self.request(method, path, "application/json", body);
+        self.decode(&self.exchange_once(request).await?)
+    }
+
+    async fn exchange_once(
+        &self,
+        request: Request<RequestBody>,
+    ) -> Result<Response<Bytes>, ClientError> {
+        let reply = self.endpoint.connect().await?.exchange(request).await;
+        reply.map_err(|cause| self.endpoint.broken(cause))
     }
 
     /// Tries an idle connection, then a new one: the daemon may have closed the first meanwhile.
@@ -199,12 +207,17 @@ impl fmt::Debug for Client {
     }
 }
 
+fn encode(body: &impl Serialize) -> Bytes {
+    let json = serde_json::to_vec(body);
+    json.expect("requests have only string keys").into()
+}
+
 fn collection_path(name: &str, route: &str) -> Result<String, ClientError> {
     if !(1..=NAME_CHARS_MAX).contains(&name.chars().count()) {
         return Err(ClientError::BadName);
     }
     let name = utf8_percent_encode(name, NON_ALPHANUMERIC);
-    Ok(format!("/collections/{name}/{route}"))
+    Ok(format!("/collections/{name}{route}"))
 }
 
 /// Pauses that start short, because most collections load in well under a second.

@@ -2,12 +2,14 @@
 //!
 //! `docs/cli.md` describes the commands and `docs/http-api.md` the routes.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
+mod allocator;
 mod commands;
 mod key_file;
 mod routes;
 mod server;
+mod size;
 mod terminal;
 mod volume;
 

@@ -15,6 +15,7 @@ use hyper_util::service::TowerToHyperService;
 use sottovec_collection::Database;
 use tokio::runtime::{self, Runtime};
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 
 use crate::routes;
 
@@ -68,7 +69,7 @@ impl Server {
         http.timer(TokioTimer::new())
             .header_read_timeout(routes::STALL_LIMIT);
 
-        let connections = GracefulShutdown::new();
+        let (connections, mut tasks) = (GracefulShutdown::new(), JoinSet::new());
         let accept = async {
             loop {
                 match listener.accept().await {
@@ -77,7 +78,8 @@ impl Server {
                         let _ = stream.set_nodelay(true);
                         let served = http.serve_connection(TokioIo::new(stream), service.clone());
                         // A connection's errors are its client's doing, and are not logged.
-                        tokio::spawn(connections.watch(served));
+                        tasks.spawn(connections.watch(served));
+                        while tasks.try_join_next().is_some() {}
                     }
                     Err(error) => {
                         tracing::warn!("cannot accept a connection: {error}");
@@ -98,6 +100,8 @@ impl Server {
         if finished.await.is_err() {
             tracing::warn!("closing the connections that did not finish in {STOP_GRACE:?}");
         }
+        // This frees any thread that waits to send to a connection, or to hear from one.
+        tasks.shutdown().await;
         Ok(())
     }
 }

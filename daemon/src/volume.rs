@@ -6,10 +6,9 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use bytesize::ByteSize;
 use sottovec_disk::{Contents, Device, DeviceOptions, PAGE_BYTES, Volume};
 
-use crate::key_file;
+use crate::{key_file, size};
 
 const DEFAULT_VOLUME: &str = "volume";
 const DEFAULT_KEY_FILE: &str = "volume.key";
@@ -22,7 +21,7 @@ pub(crate) struct VolumeArguments {
     volume: Option<PathBuf>,
 
     /// The most that a file volume may take, such as 4GiB [default: no limit]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = size::at_least_a_mib)]
     volume_size: Option<u64>,
 
     /// Allow overwriting a file or device that holds something other than a sottovec volume
@@ -109,12 +108,4 @@ fn home() -> Option<PathBuf> {
 fn is_same_file(one: &Path, other: &Path) -> bool {
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
     identity(one).is_some_and(|one| identity(other) == Some(one))
-}
-
-fn parse_size(text: &str) -> Result<u64, &'static str> {
-    match text.parse::<ByteSize>() {
-        Ok(size) if size >= ByteSize::mib(1) => Ok(size.as_u64()),
-        // Less holds no collection, and usually means that the unit was left out.
-        _ => Err("write a size of at least 1MiB, like 512MiB or 4GiB"),
-    }
 }

@@ -13,7 +13,7 @@ use std::{env, future};
 use anyhow::{Context, Result};
 use sottovec_client::Client;
 use sottovec_client::api::{Distance, ImportOptions, Query};
-use sottovec_collection::Database;
+use sottovec_collection::{Database, Options};
 use sottovec_disk::{Device, DeviceOptions, Volume, VolumeKey};
 use tracing::Level;
 
@@ -52,7 +52,10 @@ impl Demo {
         let device = nameless_device(&folder)
             .with_context(|| format!("cannot make a volume in {folder:?}, so set TMPDIR"))?;
         let volume = Volume::format(device.clone(), &VolumeKey::generate())?;
-        let database = Arc::new(Database::open(volume)?);
+        let mut options = Options::default();
+        // A small collection would otherwise be held in memory, and the host would see nothing.
+        options.resident_limit_bytes = 0;
+        let database = Arc::new(Database::open_with(volume, &options)?);
         let server = Server::bind(([127, 0, 0, 1], 0).into())?;
         let url = server.url();
         let runtime = server::runtime()?;

@@ -5,13 +5,13 @@ use std::process;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use sottovec_collection::Database;
+use sottovec_collection::{Database, Options};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::Level;
 
 use crate::server::{self, Server};
-use crate::terminal;
 use crate::volume::VolumeArguments;
+use crate::{allocator, size, terminal};
 
 #[derive(clap::Args)]
 pub(crate) struct Serve {
@@ -26,10 +26,25 @@ pub(crate) struct Serve {
         value_parser = parse_address
     )]
     listen: SocketAddr,
+
+    /// The memory for all collections, merges included [default: 4/5 of what is available]
+    #[arg(long, value_name = "SIZE", value_parser = size::at_least_a_mib)]
+    memory: Option<u64>,
+
+    /// Collections below this size are held in memory. 0 puts every snapshot behind ORAM
+    /// [default: 16MiB]
+    #[arg(long, value_name = "SIZE", value_parser = size::any)]
+    resident_limit: Option<u64>,
+
+    /// Start a merge no later than when a collection's log reaches this size [default: chosen from
+    /// the collection's size]
+    #[arg(long, value_name = "SIZE", value_parser = size::at_least_a_kib)]
+    delta_limit: Option<u64>,
 }
 
 impl Serve {
     pub(crate) fn run(self) -> Result<()> {
+        allocator::return_freed_memory();
         terminal::start_logging(Level::INFO);
         // First, so that a daemon that cannot listen has touched no volume.
         let server = Server::bind(self.listen)?;
@@ -39,14 +54,24 @@ impl Serve {
             let _in_runtime = runtime.enter();
             stop_signal()?
         };
-        let database = Arc::new(Database::open(self.volume.open()?)?);
+        let database = Arc::new(Database::open_with(self.volume.open()?, &self.options())?);
 
         tracing::info!("listening on {}", server.url());
         let served = runtime.block_on(server.run(Arc::clone(&database), stop));
-        // In this order, the database is closed here rather than on a network thread.
+        // Dropping the runtime waits for its blocking threads, and this cancels their long work.
+        database.close();
         drop(runtime);
-        drop(database);
         served
+    }
+
+    fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.memory_bytes = self.memory;
+        options.delta_limit_bytes = self.delta_limit;
+        if let Some(limit) = self.resident_limit {
+            options.resident_limit_bytes = limit;
+        }
+        options
     }
 }
 

@@ -12,14 +12,12 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use sottovec_client::api::{self, Distance, ImportProgress};
-use sottovec_collection::{
-    Collection, Error, ErrorKind, Import, ImportMonitor, Metric, Profile, Settings, Stage,
-};
+use sottovec_collection::{Collection, Error, ErrorKind, Import, ImportMonitor, Settings, Stage};
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
 use super::reply::{Refusal, Stopwatch};
-use super::{Daemon, NameInPath, RequestBody, collection_name};
+use super::{Daemon, NameInPath, RequestBody, collection_name, create_request};
 
 /// Pieces of the body that may wait for the builder. Beyond them, the client waits.
 const PIECES_QUEUED_MAX: usize = 4;
@@ -171,20 +169,7 @@ impl Parameters {
         if self.points == 0 {
             return Err(Refusal::out_of_range("`points` must be at least 1"));
         }
-        let metric = match self.distance {
-            Distance::Cosine => Metric::Cosine,
-            Distance::Dot => Metric::Dot,
-            Distance::Euclid => Metric::Euclid,
-            _ => return Err(Refusal::unsupported("this `distance`")),
-        };
-        let mut settings = Settings::new(self.dimension, metric);
-        settings.hint_bytes = self.hint_bytes;
-        settings.profile = match self.profile {
-            api::Profile::Default => Profile::Default,
-            api::Profile::Paper => Profile::Paper,
-            _ => return Err(Refusal::unsupported("this `profile`")),
-        };
-        Ok(settings)
+        create_request::settings(self.dimension, self.distance, self.profile, self.hint_bytes)
     }
 
     fn body_bytes(&self) -> u64 {

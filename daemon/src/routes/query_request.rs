@@ -1,25 +1,16 @@
 //! The JSON body of a query, as Qdrant's clients write it.
-//!
-//! A field that would change the result is honoured or refused by name, never ignored. `null`
-//! means the same as an absent field. No part of the body becomes a tree of JSON values, so the
-//! memory that parsing takes is bounded by the longest vector.
 
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::{self, DeserializeOwned, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_json::value::RawValue;
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{self, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use sottovec_collection::{MAX_LIMIT, Query};
 
+use super::json::{self, Components, EmptyList, Field};
 use super::reply::Refusal;
 
 const DEFAULT_LIMIT: usize = 10;
-
-/// Qdrant's largest dimension.
-const COMPONENTS_MAX: usize = 65_536;
-
-/// The most JSON in any field but `query`.
-const FIELD_BYTES_MAX: usize = 64 << 10;
 
 pub(super) struct QueryRequest {
     /// Its limit includes the hits that the page skips.
@@ -35,15 +26,8 @@ pub(super) struct Page {
 }
 
 impl QueryRequest {
-    pub(super) fn parse(json: &[u8]) -> Result<Self, Refusal> {
-        // Serde would also take a list, as the fields in order.
-        if !json.trim_ascii_start().starts_with(b"{") {
-            return Err(Refusal::invalid(
-                r#"the body must be a JSON object, such as {"query": [0.1, 0.2], "limit": 10}"#,
-            ));
-        }
-        let mut fields: Fields =
-            serde_json::from_slice(json).map_err(|error| bad_json(json, &error))?;
+    pub(super) fn parse(body: &[u8]) -> Result<Self, Refusal> {
+        let mut fields: Fields = json::object(body, r#"{"query": [0.1, 0.2], "limit": 10}"#)?;
         fields.refuse_unsupported()?;
 
         let Some(Nearest(vector)) = fields.query.take() else {
@@ -53,25 +37,14 @@ impl QueryRequest {
         let offset = fields.offset.read("offset", "a whole number")?.unwrap_or(0);
         let mut search = Query::new(vector, fields.limit_with(offset)?);
         search.effort = fields.effort()?;
-        search.with_vectors = fields.with_vector()?;
+        search.with_vectors = fields.with_vector.with_vector()?;
         let page = Page {
             offset,
             score_threshold: fields.score_threshold.read("score_threshold", "a number")?,
-            with_payload: fields.with_payload()?,
+            with_payload: fields.with_payload.with_payload()?.unwrap_or(false),
         };
         Ok(Self { search, page })
     }
-}
-
-/// Python's `json` writes `NaN` and `Infinity`, which JSON lacks and serde does not name.
-fn bad_json(json: &[u8], error: &serde_json::Error) -> Refusal {
-    let mut lines = json.split(|&byte| byte == b'\n');
-    let line = lines.nth(error.line().saturating_sub(1));
-    let rest = line.and_then(|line| line.get(error.column().saturating_sub(1)..));
-    if rest.is_some_and(|rest| rest.starts_with(b"NaN") || rest.starts_with(b"Infinity")) {
-        return Refusal::invalid("the query holds NaN or infinity; every number must be finite");
-    }
-    Refusal::invalid(format!("bad query: {error}"))
 }
 
 #[derive(Default, Deserialize)]
@@ -92,37 +65,15 @@ struct Fields<'a> {
     shard_key: Field<'a>,
 }
 
-/// Reads only `[]`.
-type EmptyList = [IgnoredAny; 0];
-
-/// Reads only a filter with no conditions, which matches every point.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-#[expect(dead_code, reason = "being readable is all that is asked")]
-struct EmptyFilter {
-    must: Option<EmptyList>,
-    should: Option<EmptyList>,
-    must_not: Option<EmptyList>,
-    min_should: Option<()>,
-}
-
 impl Fields<'_> {
     fn refuse_unsupported(&self) -> Result<(), Refusal> {
-        let using = self.using.read::<String>("using", "a vector's name")?;
-        let features = [
-            ("`filter`", !self.filter.is_absent_or::<EmptyFilter>()),
+        self.filter.check_filter()?;
+        json::refuse_used([
             ("`prefetch`", !self.prefetch.is_absent_or::<EmptyList>()),
-            ("`lookup_from`", self.lookup_from.0.is_some()),
-            ("`shard_key`", self.shard_key.0.is_some()),
-            (
-                "a named vector in `using`",
-                using.is_some_and(|name| !name.is_empty()),
-            ),
-        ];
-        match features.into_iter().find(|(_, used)| *used) {
-            Some((feature, _)) => Err(Refusal::unsupported(feature)),
-            None => Ok(()),
-        }
+            ("`lookup_from`", self.lookup_from.is_given()),
+            ("`shard_key`", self.shard_key.is_given()),
+            ("a named vector in `using`", self.using.is_other_than("")),
+        ])
     }
 
     fn limit_with(&self, offset: usize) -> Result<usize, Refusal> {
@@ -151,64 +102,6 @@ impl Fields<'_> {
         }
         Ok(params.effort)
     }
-
-    fn with_vector(&self) -> Result<bool, Refusal> {
-        #[derive(Deserialize)]
-        #[serde(untagged)]
-        enum Vectors {
-            All(bool),
-            Named(Vec<String>),
-        }
-
-        let expected = "true, false or a list of names";
-        match self.with_vector.read("with_vector", expected)? {
-            None => Ok(false),
-            Some(Vectors::All(wanted)) => Ok(wanted),
-            Some(Vectors::Named(names)) if names.iter().all(String::is_empty) => {
-                Ok(!names.is_empty())
-            }
-            Some(_) => Err(Refusal::unsupported("a named vector in `with_vector`")),
-        }
-    }
-
-    fn with_payload(&self) -> Result<bool, Refusal> {
-        #[derive(Deserialize)]
-        #[serde(untagged)]
-        #[expect(dead_code, reason = "any part of an empty payload is empty")]
-        enum Parts {
-            All(bool),
-            Paths(Vec<String>),
-            Include { include: Vec<String> },
-            Exclude { exclude: Vec<String> },
-        }
-
-        let expected = "true, false, a list of paths, or an object with `include` or `exclude`";
-        let parts = self.with_payload.read("with_payload", expected)?;
-        Ok(!matches!(parts, None | Some(Parts::All(false))))
-    }
-}
-
-/// A field's JSON, left as text so that an error in it can name the field.
-#[derive(Default, Deserialize)]
-struct Field<'a>(#[serde(borrow)] Option<&'a RawValue>);
-
-impl Field<'_> {
-    fn read<T: DeserializeOwned>(&self, name: &str, expected: &str) -> Result<Option<T>, Refusal> {
-        let Some(json) = self.0.map(RawValue::get) else {
-            return Ok(None);
-        };
-        if json.len() > FIELD_BYTES_MAX {
-            let message = format!("`{name}` is longer than {FIELD_BYTES_MAX} bytes; shorten it");
-            return Err(Refusal::invalid(message));
-        }
-        let value = serde_json::from_str(json);
-        value.map_err(|_| Refusal::invalid(format!("`{name}` must be {expected}")))
-    }
-
-    fn is_absent_or<T: DeserializeOwned>(&self) -> bool {
-        let json = self.0.map(RawValue::get);
-        json.is_none_or(|json| serde_json::from_str::<T>(json).is_ok())
-    }
 }
 
 /// The value of `query`: a list of numbers, bare or under `nearest`.
@@ -229,22 +122,8 @@ impl<'de> Visitor<'de> for NearestVisitor {
         f.write_str("a list of numbers in `query` (a point id is not supported)")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Nearest, A::Error> {
-        let mut vector = Vec::new();
-        while let Some(component) = list.next_element::<Option<f32>>()? {
-            let index = vector.len();
-            if index == COMPONENTS_MAX {
-                let message = format_args!("the vector has more than {COMPONENTS_MAX} components");
-                return Err(de::Error::custom(message));
-            }
-            // Qdrant's client writes NaN as null.
-            let finite = component.filter(|component| component.is_finite());
-            vector.push(finite.ok_or_else(|| {
-                de::Error::custom(format_args!(
-                    "component {index} of the vector is null, NaN or too large for float32"
-                ))
-            })?);
-        }
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Nearest, A::Error> {
+        let Components(vector) = Components::deserialize(SeqAccessDeserializer::new(list))?;
         Ok(Nearest(vector))
     }
 
@@ -336,7 +215,7 @@ mod tests {
 
     #[test]
     fn a_query_that_is_not_a_finite_vector_is_refused() {
-        let too_long = format!("[{}0]", "0,".repeat(COMPONENTS_MAX));
+        let too_long = format!("[{}0]", "0,".repeat(json::COMPONENTS_MAX));
         let too_deep = r#"{"nearest":"#.repeat(10_000);
         for (query, cause) in [
             ("null", "without `query`"),

@@ -125,6 +125,13 @@ impl Stopwatch {
     }
 }
 
+/// Times a handler's work, and writes its reply.
+pub(super) async fn respond<T: Serialize>(
+    work: impl Future<Output = Result<T, Refusal>>,
+) -> Response {
+    Stopwatch::start().reply(work.await)
+}
+
 pub(super) fn json(status: StatusCode, body: &impl Serialize) -> Response {
     let mut encoded = Vec::with_capacity(REPLY_BYTES_USUAL);
     serde_json::to_writer(&mut encoded, body).expect("replies have only string keys");

@@ -92,7 +92,7 @@ fn every_refusal_comes_in_qdrants_envelope() {
         ("POST /collections/d/points/query", &large, 404, "\"d\""),
         ("POST /collections/%ff/points/query", "{}", 422, "UTF-8"),
         ("GET /collections/c/points/query", "", 404, "no route GET"),
-        ("PUT /collections/c/points", &large, 404, "no route PUT"),
+        ("PUT /collections/c/shards", &large, 404, "no route PUT"),
     ] {
         request(&daemon, target, body).assert_refusal(status, cause);
     }

@@ -1,0 +1,130 @@
+//! The routes that act on a collection as a whole.
+
+use bytes::Bytes;
+use hyper::Method;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::{Client, collection_path, encode};
+use crate::ClientError;
+use crate::api::{CollectionInfo, Distance, ImportOptions, Profile};
+
+impl Client {
+    /// The names of the collections, in order.
+    pub async fn collections(&self) -> Result<Vec<String>, ClientError> {
+        #[derive(Deserialize)]
+        struct Listing {
+            collections: Vec<Entry>,
+        }
+        #[derive(Deserialize)]
+        struct Entry {
+            name: String,
+        }
+
+        let Listing { collections } = self.call(Method::GET, "/collections", Bytes::new()).await?;
+        Ok(collections.into_iter().map(|entry| entry.name).collect())
+    }
+
+    /// Whether there is a collection of this name.
+    pub async fn collection_exists(&self, collection: &str) -> Result<bool, ClientError> {
+        #[derive(Deserialize)]
+        struct Existence {
+            exists: bool,
+        }
+
+        let path = collection_path(collection, "/exists")?;
+        let Existence { exists } = self.call(Method::GET, &path, Bytes::new()).await?;
+        Ok(exists)
+    }
+
+    /// Makes an empty collection, for vectors of `dimension` components.
+    pub async fn create_collection(
+        &self,
+        collection: &str,
+        dimension: usize,
+        options: &ImportOptions,
+    ) -> Result<(), ClientError> {
+        let body = json!({
+            "vectors": {"size": dimension, "distance": options.distance},
+            "profile": options.profile,
+            "hint_bytes": options.hint_bytes,
+        });
+        let path = collection_path(collection, "")?;
+        let created = self.call_once::<IgnoredAny>(Method::PUT, &path, encode(&body));
+        created.await.map(drop)
+    }
+
+    /// A collection's settings and state.
+    pub async fn collection_info(&self, collection: &str) -> Result<CollectionInfo, ClientError> {
+        #[derive(Deserialize)]
+        struct Description {
+            points_count: usize,
+            config: Config,
+        }
+        #[derive(Deserialize)]
+        struct Config {
+            params: Params,
+            sottovec: Own,
+        }
+        #[derive(Deserialize)]
+        struct Params {
+            vectors: VectorParams,
+        }
+        #[derive(Deserialize)]
+        struct VectorParams {
+            size: usize,
+            distance: Distance,
+        }
+        #[derive(Deserialize)]
+        struct Own {
+            capacity: usize,
+            resident: bool,
+            effort: Option<usize>,
+            profile: Profile,
+            hint_bytes: Option<usize>,
+        }
+
+        let path = collection_path(collection, "")?;
+        let description: Description = self.call(Method::GET, &path, Bytes::new()).await?;
+        let Config { params, sottovec } = description.config;
+        Ok(CollectionInfo {
+            points: description.points_count,
+            dimension: params.vectors.size,
+            options: ImportOptions {
+                distance: params.vectors.distance,
+                profile: sottovec.profile,
+                hint_bytes: sottovec.hint_bytes,
+            },
+            capacity: sottovec.capacity,
+            is_resident: sottovec.resident,
+            effort: sottovec.effort,
+        })
+    }
+
+    /// Removes a collection for good, and says whether there was one.
+    pub async fn drop_collection(&self, collection: &str) -> Result<bool, ClientError> {
+        let path = collection_path(collection, "")?;
+        self.call_once(Method::DELETE, &path, Bytes::new()).await
+    }
+
+    /// Merges all that has been written into the collection's snapshot, and returns when it is done.
+    pub async fn compact(&self, collection: &str) -> Result<(), ClientError> {
+        let path = collection_path(collection, "/compact")?;
+        let compacted = self.call::<IgnoredAny>(Method::POST, &path, Bytes::new());
+        compacted.await.map(drop)
+    }
+
+    /// Sets, durably, the effort of a search for ten hits that names none. Other limits get it in
+    /// proportion. `None` brings the default back.
+    pub async fn set_effort(
+        &self,
+        collection: &str,
+        effort: Option<usize>,
+    ) -> Result<(), ClientError> {
+        let path = collection_path(collection, "/effort")?;
+        let body = encode(&json!({"effort": effort}));
+        let set = self.call::<IgnoredAny>(Method::PUT, &path, body);
+        set.await.map(drop)
+    }
+}

@@ -1,0 +1,70 @@
+//! The routes that read and write points.
+
+use hyper::Method;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Client, collection_path, encode};
+use crate::ClientError;
+use crate::api::{Hit, Point, PointId, Query};
+
+#[derive(Deserialize, Serialize)]
+struct Points<T> {
+    points: T,
+}
+
+impl Client {
+    /// Searches a collection. The best hit comes first.
+    pub async fn query(&self, collection: &str, query: &Query) -> Result<Vec<Hit>, ClientError> {
+        let path = collection_path(collection, "/points/query")?;
+        let Points { points } = self.call(Method::POST, &path, encode(query)).await?;
+        Ok(points)
+    }
+
+    /// Stores the points, all or none, in place of any with their ids. It returns once they are
+    /// durable. If an id repeats, the last counts.
+    pub async fn upsert(&self, collection: &str, points: &[Point]) -> Result<(), ClientError> {
+        let path = collection_path(collection, "/points")?;
+        let written = self.call::<IgnoredAny>(Method::PUT, &path, encode(&Points { points }));
+        written.await.map(drop)
+    }
+
+    /// Deletes, durably, the points with these ids, where there are any.
+    pub async fn delete(&self, collection: &str, ids: &[PointId]) -> Result<(), ClientError> {
+        let path = collection_path(collection, "/points/delete")?;
+        let body = encode(&Points { points: ids });
+        let deleted = self.call::<IgnoredAny>(Method::POST, &path, body);
+        deleted.await.map(drop)
+    }
+
+    /// Deletes, durably, every point of a collection.
+    pub async fn clear(&self, collection: &str) -> Result<(), ClientError> {
+        let path = collection_path(collection, "/points/delete")?;
+        let cleared = self.call::<IgnoredAny>(Method::POST, &path, encode(&json!({"filter": {}})));
+        cleared.await.map(drop)
+    }
+
+    /// The points with these ids, in this order, each once. Ids that no point has are left out.
+    pub async fn retrieve(
+        &self,
+        collection: &str,
+        ids: &[PointId],
+    ) -> Result<Vec<Point>, ClientError> {
+        let path = collection_path(collection, "/points")?;
+        let body = encode(&json!({"ids": ids, "with_vector": true}));
+        self.call(Method::POST, &path, body).await
+    }
+
+    /// The exact number of points.
+    pub async fn count(&self, collection: &str) -> Result<usize, ClientError> {
+        #[derive(Deserialize)]
+        struct Counted {
+            count: usize,
+        }
+
+        let path = collection_path(collection, "/points/count")?;
+        let Counted { count } = self.call(Method::POST, &path, encode(&json!({}))).await?;
+        Ok(count)
+    }
+}
