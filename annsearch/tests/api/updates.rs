@@ -48,30 +48,42 @@ fn merge(old: &mut Store, dead: impl Fn(usize) -> bool, new: &[Vec<f32>], layout
     old.reload(|_| true);
 }
 
-/// Hints so coarse that the graph has to do much of the finding.
-fn coarse(metric: Metric, capacity: u32) -> Layout {
-    Layout::new(metric, Start::Seeded, 70, capacity, Some(3)).unwrap()
+fn layout(metric: Metric, capacity: u32) -> Layout {
+    Layout::new(metric, Start::Seeded, 70, capacity, Some(16)).unwrap()
+}
+
+/// The share of points whose best match is within two edges. Seeding finds too much to show this.
+fn reach(store: &Store) -> f64 {
+    let edges = |node: usize| {
+        let ends = store.blocks[node][..64].as_chunks().0.iter();
+        let ends = ends.map(|&end| u16::from_le_bytes(end));
+        ends.filter(|&end| end != u16::MAX).map(usize::from)
+    };
+    let (metric, vectors) = (store.layout.metric(), &store.vectors);
+    let reaches = |&node: &usize| {
+        let others = (0..vectors.len()).filter(|&other| other != node);
+        let best = others.min_by_key(|&other| metric.score(&vectors[node], &vectors[other]));
+        edges(node).any(|end| Some(end) == best || edges(end).any(|end| Some(end) == best))
+    };
+    (0..vectors.len()).step_by(10).filter(reaches).count() as f64 / (vectors.len() / 10) as f64
 }
 
 #[track_caller]
-fn assert_as_good_as_built(mut store: Store, queries: &[Vec<f32>]) {
-    let (effort, layout) = (Some(40), store.layout);
-    let built = Store::with_layout(layout, &store.vectors).recall(queries, effort);
-    let merged = store.recall(queries, effort);
-    for block in &mut store.blocks {
-        block[..64].fill(u8::MAX);
-    }
-    let without_edges = store.recall(queries, effort);
-    let figures = format!("built {built}, merged {merged}, no edges {without_edges}, {layout:?}");
-    assert!(merged > built - 0.04, "{figures}");
-    assert!(merged > without_edges + 0.04, "{figures}");
+fn assert_as_good_as_built(merged: Store, queries: &[Vec<f32>]) {
+    let built = Store::with_layout(merged.layout, &merged.vectors);
+    let [merged, built] =
+        [merged, built].map(|store| [reach(&store), store.recall(queries, Some(20))]);
+    assert!(
+        merged[0] > built[0] - 0.03 && merged[1] > built[1] - 0.03,
+        "{merged:?}, {built:?}"
+    );
 }
 
 #[test]
 fn a_graph_whose_points_were_all_replaced_is_as_good_as_a_new_one() {
     let (points, queries) = points_and_queries(6000, 70);
     for metric in METRICS {
-        let layout = coarse(metric, 3072);
+        let layout = self::layout(metric, 3072);
         let mut store = Store::with_layout(layout, &points[..3000]);
         for (round, new) in points[3000..].chunks(600).enumerate() {
             merge(&mut store, |node| node % 5 == round, new, layout);
@@ -85,11 +97,11 @@ fn a_graph_that_grew_from_three_points_is_as_good_as_a_new_one() {
     let (points, queries) = points_and_queries(4000, 70);
     for metric in METRICS {
         // At first a node id takes one byte, and then two.
-        let mut store = Store::with_layout(coarse(metric, 200), &points[..3]);
+        let mut store = Store::with_layout(layout(metric, 200), &points[..3]);
         for end in [1000, 2000, 3000] {
             let (new, layout) = (
                 &points[store.vectors.len()..end],
-                coarse(metric, end as u32),
+                self::layout(metric, end as u32),
             );
             merge(&mut store, |_| false, new, layout);
         }

@@ -76,3 +76,59 @@ fn write_together(engine: &Engine, writes: &[Arc<Write>]) -> Vec<Result<(), Erro
         outcome => vec![outcome; writes.len()],
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use sottovec_disk::{IoKind, SimDisk, Volume, VolumeKey};
+
+    use super::*;
+    use crate::storage::Storage;
+    use crate::stored::Descriptor;
+    use crate::{Metric, Options, Point, PointId, Settings};
+
+    #[test]
+    fn writes_that_wait_together_share_a_sync_unless_one_does_not_fit() {
+        let device = SimDisk::new(1 << 20, 512, 1).device();
+        let volume = Volume::format(device.clone(), &VolumeKey::generate()).unwrap();
+        let layout = Settings::new(1, Metric::Dot).layout(0).unwrap();
+        let storage = Storage::new(volume, &Options::default());
+        let engine = Engine::create(&storage, Descriptor::new(1, "c", layout)).unwrap();
+        let (group, recorder) = (Group::default(), device.record());
+
+        // Returns the number of writes that succeeded, and of syncs.
+        let commit_together = |sizes: &[u64]| {
+            lock(&group.queue).has_leader = true;
+            let commit = |&size: &u64| {
+                let point = |id| Point::new(PointId::Integer(id), vec![1.0]);
+                let write = Write::upsert(&layout, &Vec::from_iter((0..size).map(point)));
+                group.commit(&engine, &Arc::new(write.unwrap()))
+            };
+            let succeeded = thread::scope(|scope| {
+                let writers: Vec<_> = sizes
+                    .iter()
+                    .map(|size| scope.spawn(|| commit(size)))
+                    .collect();
+                while lock(&group.queue).waiting.len() < sizes.len() {
+                    thread::yield_now();
+                }
+                lock(&group.queue).has_leader = false;
+                group.committed.notify_all();
+                writers
+                    .into_iter()
+                    .flat_map(|writer| writer.join().unwrap())
+                    .count()
+            });
+            let syncs = recorder
+                .take()
+                .into_iter()
+                .filter(|io| io.kind == IoKind::Sync);
+            (succeeded, syncs.count())
+        };
+        commit_together(&[1]);
+        assert_eq!(commit_together(&[1, 2, 3, 4, 5]), (5, 1));
+        assert_eq!(commit_together(&[1, 50_000, 3]), (2, 2));
+        assert_eq!(engine.view(|contents| contents.points).unwrap(), 5);
+    }
+}

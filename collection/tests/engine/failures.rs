@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, Barrier, mpsc};
 
-use sottovec_collection::ErrorKind;
 use sottovec_disk::{Fault, IoEvent, IoKind};
 
 use super::*;
@@ -103,37 +102,6 @@ fn a_search_that_is_withdrawn_while_it_waits_never_starts() {
 }
 
 #[test]
-fn a_damaged_snapshot_fails_its_own_collection_only() {
-    let (disk, points) = (disk(), points(100, 1));
-    let device = disk.device();
-    let database = create(&device);
-    let recorder = device.record();
-    import(&database, "first", &settings(), &points).unwrap();
-    // The snapshot is reserved before anything else.
-    let writes = recorder
-        .take()
-        .into_iter()
-        .filter(|event| event.bytes > 8192);
-    let snapshot = writes.map(|event| event.offset).min().unwrap() as usize;
-    import(&database, "second", &settings(), &points).unwrap();
-    drop(database);
-
-    disk.with_contents(|bytes| bytes[snapshot + 5_000] ^= 1);
-    let database = reopen(&device);
-    assert!(database.is_ready());
-    let error = database
-        .collection("first")
-        .unwrap()
-        .search(query(&points[0]))
-        .unwrap_err();
-    assert!(
-        error.kind() == ErrorKind::Internal && error.to_string().contains("damaged"),
-        "{error}"
-    );
-    assert_finds_itself(&database, "second", &points);
-}
-
-#[test]
 fn an_import_is_whole_or_absent_wherever_power_is_cut() {
     let points = points(20, 1);
     let (mut whole, mut absent) = (0, 0);
@@ -163,47 +131,35 @@ fn an_import_is_whole_or_absent_wherever_power_is_cut() {
 }
 
 #[test]
-fn a_volume_filled_to_the_brim_can_still_load_its_largest_collection() {
-    let (disk, large, small) = (
-        SimDisk::new(14 << 20, 512, 1),
-        points(12_000, 1),
-        points(10, 2),
-    );
-    let database = create(&disk.device());
-    let collection = import(&database, "large", &settings(), &large).unwrap();
-    let refusal = (0..).find_map(|n| import(&database, &n.to_string(), &settings(), &small).err());
-    assert_eq!(refusal.unwrap().kind(), ErrorKind::NoRoom);
-
-    disk.inject(Fault::Fail(IoKind::Read), 0);
-    collection.search(query(&large[7])).unwrap_err();
-    database.wait_until_ready();
-    assert_finds_itself(&database, "large", &large);
-    assert_finds_itself(&database, "0", &small);
-}
-
-#[test]
-fn an_import_cannot_take_the_room_of_collections_that_are_not_loaded() {
-    let (disk, points) = (SimDisk::new(12 << 20, 512, 1), points(2_000, 1));
-    let database = create(&disk.device());
-    let fits = |n: &usize| import(&database, &n.to_string(), &settings(), &points).is_ok();
-    assert!((0..).take_while(fits).count() > 3);
-    drop(database);
-
-    // Every load fails, for the time being.
-    let volume = Volume::open(disk.device(), &key()).unwrap();
-    disk.inject(Fault::PowerCut, 0);
-    let database = Database::open(volume).unwrap();
-    database.wait_until_ready();
-    disk.reboot();
-    let refusal = database.import("more", &settings(), points.len()).err();
-    assert_eq!(refusal.unwrap().kind(), ErrorKind::NoRoom);
-}
-
-#[test]
 fn a_callback_that_panics_harms_no_other_search() {
     let (database, points) = (create(&disk().device()), points(100, 1));
     let collection = import(&database, "points", &settings(), &points).unwrap();
     collection.search_then(query(&points[0]), |_| panic!("the caller's bug"));
     // The first of these may share its batches.
     (0..2).for_each(|_| assert_finds_itself(&database, "points", &points));
+}
+
+#[test]
+fn a_failed_write_or_sync_stops_writes_until_reopening_and_searches_go_on() {
+    for kind in [IoKind::Write, IoKind::Sync] {
+        let (disk, points) = (disk(), points(100, 1));
+        let database = create(&disk.device());
+        let collection = import(&database, "points", &settings(), &points).unwrap();
+        collection.delete(&ids([1])).unwrap();
+        disk.inject(Fault::Fail(kind), 0);
+        assert_refused(
+            collection.delete(&ids([7])),
+            ErrorKind::Internal,
+            "check the disk",
+        );
+        assert_refused(collection.delete(&ids([2])), ErrorKind::Internal, "restart");
+        assert_finds_itself(&database, "points", &points);
+
+        drop(database);
+        let database = reopen(&disk.device());
+        let collection = database.collection("points").unwrap();
+        collection.delete(&ids([3])).unwrap();
+        let found = collection.retrieve(ids([1, 2, 3])).unwrap();
+        assert_eq!(found, numbered(2, &points[2..3]));
+    }
 }

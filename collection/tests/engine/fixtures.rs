@@ -1,31 +1,62 @@
-//! Volumes that earlier releases wrote. Never change these files: users have ones like them.
+//! A volume and a backup that an earlier release wrote. Never change these files: users have ones
+//! like them.
 
 use super::*;
 
-const FIXTURE_POINTS: usize = 1_000;
-
-/// What each collection of a fixture holds.
-fn fixture_point(row: usize) -> Vec<f32> {
-    let component = |factor| (row * factor % 1_009) as f32 - 504.5;
+/// The vector that a fixture has for a number.
+fn vector(number: u64) -> Vec<f32> {
+    let component = |factor| (number * factor % 1_009) as f32 - 504.5;
     [1, 37, 211, 523].map(component).into()
 }
 
+fn assert_format_1_is_whole(database: &Database) {
+    database.wait_until_ready();
+    assert_eq!(database.names(), ["café", "empty", "plain"]);
+    let integers =
+        |numbers: std::ops::Range<u64>| numbers.map(|n| (PointId::Integer(n), vector(n)));
+    // The log of "café" deleted 0 to 99, and added the UUIDs. That of "plain" cleared it first.
+    let uuids = (900..1_000).map(|n| (PointId::Uuid(u128::from(n) << 100), vector(n)));
+    for (name, metric, effort, points) in [
+        (
+            "café",
+            Metric::Cosine,
+            Some(50),
+            integers(100..900).chain(uuids).collect(),
+        ),
+        ("empty", Metric::Dot, None, Contents::new()),
+        ("plain", Metric::Euclid, None, integers(7..9).collect()),
+    ] {
+        let (collection, mut points) = (database.collection(name).unwrap(), points);
+        points
+            .values_mut()
+            .for_each(|vector| metric.prepare(vector));
+        assert_eq!(
+            (collection.metric(), collection.info().unwrap().effort),
+            (metric, effort)
+        );
+        assert!(contents(&collection).unwrap() == points);
+        // Each search visits a small part of the points, so the hints and the graph must be right.
+        for (id, vector) in points {
+            assert_eq!(collection.search(Query::new(vector, 1)).unwrap()[0].id, id);
+        }
+    }
+}
+
 #[test]
-fn format_1_opens_whole() {
+fn a_volume_of_format_1_opens_whole_and_merges() {
     let (disk, stored) = (disk(), include_bytes!("../fixtures/format-1.volume"));
     disk.with_contents(|bytes| bytes[..stored.len()].copy_from_slice(stored));
     let database = reopen(&disk.device());
-    for (name, metric) in [("café", Metric::Cosine), ("paper", Metric::Euclid)] {
-        let collection = database.collection(name).unwrap();
-        assert_eq!(collection.metric(), metric);
-        // Each search visits a small part of the points, so the hints and the graph must be right.
-        for point in 0..FIXTURE_POINTS {
-            let mut expected = fixture_point(point);
-            let mut query = Query::new(expected.clone(), 1);
-            query.with_vectors = true;
-            let hit = collection.search(query).unwrap().remove(0);
-            metric.prepare(&mut expected);
-            assert_eq!((row(&hit), hit.vector), (point, Some(expected)));
-        }
-    }
+    assert_format_1_is_whole(&database);
+    (database.names().iter())
+        .for_each(|name| database.collection(name).unwrap().compact().unwrap());
+    assert_format_1_is_whole(&database);
+}
+
+#[test]
+fn a_backup_of_format_1_restores_whole() {
+    let database = create(&disk().device());
+    let backup = include_bytes!("../fixtures/format-1.backup");
+    database.restore(&backup[..], None).unwrap();
+    assert_format_1_is_whole(&database);
 }

@@ -3,8 +3,6 @@
 //! The engine seeds itself from the operating system, so each statistical check is set to raise a
 //! false alarm less than once in a million runs.
 
-use std::collections::BTreeMap;
-
 use sottovec_collection::Profile;
 use sottovec_disk::{Contents, DeviceOptions, IoEvent, IoKind};
 
@@ -26,7 +24,7 @@ type Histogram = BTreeMap<u64, u32>;
 
 /// What a host can measure of a run of searches.
 #[derive(Default)]
-struct View {
+pub(super) struct View {
     slot_reads_per_search: Histogram,
     bucket_writes: usize,
     /// For each measure, a histogram over the slot reads.
@@ -36,19 +34,40 @@ struct View {
 }
 
 impl View {
-    /// Restarts the engine and watches it answer `queries`.
-    fn of<'a>(device: &Device, queries: impl Iterator<Item = &'a Vec<f32>>) -> Self {
+    /// Restarts the engine and watches it answer each of `requests`.
+    pub(super) fn of<T>(
+        device: &Device,
+        requests: impl Iterator<Item = T>,
+        ask: impl Fn(&Collection, T),
+    ) -> Self {
         let (recorder, mut view) = (device.record(), Self::default());
         let database = reopen(device);
         let collection = database.collection("points").unwrap();
         view.observe(recorder.take());
         view.measures.clear();
-        for vector in queries.take(SEARCHES) {
-            collection.search(query(vector)).unwrap();
+        for request in requests.take(SEARCHES) {
+            ask(&collection, request);
             let slot_reads = view.observe(recorder.take());
             *view.slot_reads_per_search.entry(slot_reads).or_default() += 1;
         }
         view
+    }
+
+    #[track_caller]
+    pub(super) fn assert_like(&self, other: &Self) {
+        assert_eq!(
+            self.slot_reads_per_search.len(),
+            1,
+            "requests differ in length"
+        );
+        assert_eq!(self.slot_reads_per_search, other.slot_reads_per_search);
+        // Only the rare early reshuffles, which are random, may differ.
+        let writes_apart = self.bucket_writes.abs_diff(other.bucket_writes);
+        assert!(writes_apart <= 10 + other.bucket_writes / 50);
+        assert_eq!(self.measures.len(), 4);
+        for (measure, histogram) in &self.measures {
+            assert_alike(&other.measures[measure], histogram, measure);
+        }
     }
 
     fn observe(&mut self, trace: Vec<IoEvent>) -> u64 {
@@ -88,6 +107,11 @@ impl View {
     }
 }
 
+#[expect(clippy::ptr_arg, reason = "it takes the items of a slice of vectors")]
+pub(super) fn search_for(collection: &Collection, vector: &Vec<f32>) {
+    collection.search(query(vector)).unwrap();
+}
+
 /// A chi-square test of two samples of one size, against Laurent and Massart's bound at exp(-18).
 #[track_caller]
 fn assert_alike(a: &Histogram, b: &Histogram, what: &str) {
@@ -111,25 +135,10 @@ fn one_query_ten_queries_and_all_different_queries_look_the_same() {
     let points = points(16_000, 1);
     import(&create(&device), "points", &settings(), &points).unwrap();
 
-    let different = View::of(&device, queries.iter());
-    assert_eq!(
-        different.slot_reads_per_search.len(),
-        1,
-        "searches differ in length"
-    );
+    let different = View::of(&device, queries.iter(), search_for);
     assert!(different.measures["bucket"].len() > 20);
     for distinct in [1, 10] {
-        let repeated = View::of(&device, queries[..distinct].iter().cycle());
-        assert_eq!(
-            repeated.slot_reads_per_search,
-            different.slot_reads_per_search
-        );
-        // Only the rare early reshuffles, which are random, may differ.
-        let writes_apart = repeated.bucket_writes.abs_diff(different.bucket_writes);
-        assert!(writes_apart <= 10 + different.bucket_writes / 50);
-        for (measure, histogram) in &different.measures {
-            assert_alike(&repeated.measures[measure], histogram, measure);
-        }
+        View::of(&device, queries[..distinct].iter().cycle(), search_for).assert_like(&different);
     }
 }
 
@@ -174,6 +183,10 @@ fn no_plaintext_reaches_the_disk() {
         .for_each(|point| point[..2].copy_from_slice(&MARK));
     let database = create(&disk.device());
     let collection = import(&database, "a secret name", &settings(), &points).unwrap();
+    collection.upsert(&numbered(5_000, &points[..500])).unwrap();
+    let mut backup = Vec::new();
+    database.backup(&mut backup).unwrap();
+    disk.with_contents(|bytes| bytes[24 << 20..][..backup.len()].copy_from_slice(&backup));
     points[..100]
         .iter()
         .for_each(|point| drop(collection.search(query(point)).unwrap()));

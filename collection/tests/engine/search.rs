@@ -1,6 +1,6 @@
 //! Right answers, and clear refusals.
 
-use sottovec_collection::{ErrorKind, MAX_EFFORT, MAX_LIMIT, Profile};
+use sottovec_collection::{MAX_EFFORT, MAX_LIMIT, Profile};
 
 use super::*;
 
@@ -110,15 +110,6 @@ fn odd_collections_give_exactly_what_they_hold() {
     assert_eq!(hits, (0..300).map(|row| (row, 0.0)).collect::<Vec<_>>());
 }
 
-#[track_caller]
-fn assert_refused<T>(outcome: Result<T, Error>, kind: ErrorKind, words: &str) {
-    let error = outcome.err().expect("a refusal");
-    assert!(
-        error.kind() == kind && error.to_string().contains(words),
-        "{error}"
-    );
-}
-
 #[test]
 fn bad_searches_are_refused_before_any_io() {
     let device = disk().device();
@@ -179,7 +170,7 @@ fn a_refused_import_leaves_nothing_behind() {
     }
     assert_refused(start("new", 0, 1), ErrorKind::OutOfRange, "4096");
     assert_refused(start("new", 2, usize::MAX), ErrorKind::OutOfRange, "points");
-    assert_refused(start("new", 4096, 1 << 30), ErrorKind::NoRoom, "memory");
+    assert_refused(start("new", 4096, 1 << 30), ErrorKind::NoRoom, "MiB more");
     assert_refused(
         start("new", 100, 50_000),
         ErrorKind::NoRoom,
