@@ -1,30 +1,52 @@
-//! The real `sottovec` binary, run on one core.
+//! The real `sottovec` binary.
 
 use std::io::{BufRead, BufReader};
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
-use sottovec_client::Client;
+use sottovec_client::api::ImportOptions;
+use sottovec_client::{Client, Vectors};
 
 use crate::machine::{Cores, Process};
+
+pub(crate) const COLLECTION: &str = "bench";
 
 /// A running daemon, which is killed when this is dropped.
 pub(crate) struct Daemon {
     child: Reaped,
     pub(crate) client: Client,
+    pub(crate) home: PathBuf,
+    /// From starting the process until every collection was loaded.
+    pub(crate) start_seconds: f64,
 }
 
 struct Reaped(Child);
 
+/// What an import cost. CPU time is the daemon's and the client's together.
+pub(crate) struct ImportCost {
+    pub(crate) wall_seconds: f64,
+    pub(crate) cpu_seconds: f64,
+    pub(crate) peak_resident_bytes: u64,
+}
+
 impl Daemon {
-    /// Serves the volume in `home`, making it if need be, and waits until it is ready.
-    pub(crate) async fn start(cores: &Cores, home: &Path) -> Result<Self> {
+    /// Serves the volume in `home`, making it if need be, and waits until it is ready. With
+    /// `cores`, the daemon stays on the measured one.
+    pub(crate) async fn start(home: &Path, cores: Option<&Cores>, flags: &[&str]) -> Result<Self> {
         let mut command = Command::new(std::env::current_exe()?.with_file_name("sottovec"));
         command
             .args(["serve", "--listen", "127.0.0.1:0"])
-            .env("SOTTOVEC_HOME", home);
-        let mut child = Reaped(cores.spawn(command.stderr(Stdio::piped()))?);
+            .args(flags)
+            .env("SOTTOVEC_HOME", home)
+            .stderr(Stdio::piped());
+        let started = Instant::now();
+        let mut child = Reaped(match cores {
+            Some(cores) => cores.spawn(&mut command)?,
+            None => command.spawn().context("cannot run the daemon")?,
+        });
 
         let log = child.0.stderr.take().context("the daemon has no log")?;
         let mut lines = BufReader::new(log)
@@ -33,13 +55,44 @@ impl Daemon {
             .inspect(|line| eprintln!("  {line}"));
         let url = lines.find_map(|line| Some(line.split_once("listening on ")?.1.to_owned()));
         let client = Client::new(url.context("the daemon did not start")?.trim())?;
+        // The client's own wait for readiness would add up to a quarter of a second.
+        let is_loaded = |line: String| line.contains("loaded");
+        if !client.collections().await?.is_empty() {
+            lines.any(is_loaded);
+        }
+        let start_seconds = started.elapsed().as_secs_f64();
         std::thread::spawn(move || lines.for_each(drop));
         client.wait_until_ready().await?;
-        Ok(Self { child, client })
+        Ok(Self {
+            child,
+            client,
+            home: home.into(),
+            start_seconds,
+        })
     }
 
     pub(crate) fn process(&self) -> Process {
         Process(self.child.0.id())
+    }
+
+    /// The disk that the volume takes now.
+    pub(crate) fn disk_bytes(&self) -> Result<u64> {
+        Ok(self.home.join("volume").metadata()?.blocks() * 512)
+    }
+
+    pub(crate) async fn import(
+        &self,
+        vectors: &Vectors,
+        options: &ImportOptions,
+    ) -> Result<ImportCost> {
+        let cpu = || anyhow::Ok(self.process().cpu_seconds()? + Process::current().cpu_seconds()?);
+        let (started, cpu_before) = (Instant::now(), cpu()?);
+        self.client.import(COLLECTION, vectors, options).await?;
+        Ok(ImportCost {
+            wall_seconds: started.elapsed().as_secs_f64(),
+            cpu_seconds: cpu()? - cpu_before,
+            peak_resident_bytes: self.process().peak_resident_bytes()?,
+        })
     }
 }
 

@@ -1,14 +1,21 @@
 //! The benchmarks behind `docs/performance.md`. Each prints Markdown tables, and measures the sides
 //! that it compares in turns within one run, since a shared machine drifts.
 
+mod churn;
 mod daemon;
+mod dataset;
 mod diskann;
+mod grow;
 mod machine;
 mod oram;
 mod report;
+mod scale;
 mod search;
+mod setup;
 
 use clap::Parser;
+
+use crate::setup::Setup;
 
 /// Benchmarks of sottovec. Build with `cargo build --release --workspace`.
 #[derive(Parser)]
@@ -17,11 +24,21 @@ enum Benchmark {
     Oram(oram::Options),
     /// The daemon on one core, through HTTP: import, restart, recall and speed.
     Search(search::Options),
+    /// Recall after many points have been deleted and replaced.
+    Churn(Setup),
+    /// Growing a collection by small upserts, with searches beside them.
+    Grow(Setup),
+    /// Import, restart and search at two sizes, and in a small memory budget.
+    Scale(scale::Options),
 }
 
-fn main() -> anyhow::Result<()> {
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
     match Benchmark::parse() {
         Benchmark::Oram(options) => oram::run(&options),
-        Benchmark::Search(options) => search::run(&options),
+        Benchmark::Search(options) => search::run(&options).await,
+        Benchmark::Churn(setup) => churn::run(&setup).await,
+        Benchmark::Grow(setup) => grow::run(&setup).await,
+        Benchmark::Scale(options) => scale::run(&options).await,
     }
 }

@@ -4,23 +4,20 @@ mod contender;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use sottovec_client::api::{Distance, ImportOptions, Profile};
+use anyhow::Result;
+use sottovec_client::api::{ImportOptions, Profile};
 
-use self::contender::{Contender, Dataset, Pass};
+use self::contender::Contender;
+use crate::dataset::{Dataset, Pass};
 use crate::diskann::{self, Peer};
 use crate::machine::Cores;
 use crate::report::{self, megabytes};
+use crate::setup::Setup;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// A data set's folder.
-    data: PathBuf,
-    /// A folder on the disk to measure. Indexes in it are reused, and their imports not reported.
-    work: PathBuf,
-    /// Score by cosine instead of Euclidean distance.
-    #[arg(long)]
-    cosine: bool,
+    #[command(flatten)]
+    setup: Setup,
     /// The recall@10 at which speeds are compared.
     #[arg(long, default_value_t = 0.9)]
     recall: f64,
@@ -42,27 +39,14 @@ struct Line {
     passes: Vec<Pass>,
 }
 
-pub(crate) fn run(options: &Options) -> Result<()> {
-    let cores = Cores::claim()?;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    runtime.block_on(compare(options, &cores))
-}
-
-async fn compare(options: &Options, cores: &Cores) -> Result<()> {
-    let dataset = Dataset::open(&options.data)?;
-    let set_name = options
-        .data
-        .file_name()
-        .context("the data set's folder has no name")?;
-    let work = options.work.join(set_name);
-    std::fs::create_dir_all(&work)?;
+pub(crate) async fn run(options: &Options) -> Result<()> {
+    let (cores, setup) = (&Cores::claim()?, &options.setup);
+    let (dataset, work) = (Dataset::open(&setup.data)?, setup.folder()?);
 
     let mut contenders = Vec::new();
     for (name, folder, import) in configurations(options) {
         contenders
-            .push(Contender::prepare(name, &import, &dataset, work.join(folder), cores).await?);
+            .push(Contender::prepare(name, &import, &dataset, &work.join(folder), cores).await?);
     }
     let mut settings = Vec::new();
     for contender in &contenders {
@@ -83,7 +67,7 @@ async fn compare(options: &Options, cores: &Cores) -> Result<()> {
     let peer = options.diskann.as_ref().map(|python| Peer {
         cores,
         python,
-        data: &options.data,
+        data: &setup.data,
         index,
     });
     let tuned_peer = peer
@@ -102,7 +86,7 @@ async fn compare(options: &Options, cores: &Cores) -> Result<()> {
 
     println!(
         "{}, compared at recall@10 {}",
-        set_name.display(),
+        setup.data.display(),
         options.recall
     );
     report_footprints(&contenders)?;
@@ -132,11 +116,7 @@ async fn compare(options: &Options, cores: &Cores) -> Result<()> {
 
 /// Each configuration's name, folder and settings. The first is the one that is judged.
 fn configurations(options: &Options) -> Vec<(&'static str, &'static str, ImportOptions)> {
-    let default = ImportOptions::new(if options.cosine {
-        Distance::Cosine
-    } else {
-        Distance::Euclid
-    });
+    let default = options.setup.collection_options();
     let mut configurations = vec![("default", "default", default.clone())];
     if options.paper {
         for (name, folder, hint_bytes) in [
@@ -170,10 +150,10 @@ fn report_footprints(contenders: &[Contender<'_>]) -> Result<()> {
             &import.map_or(String::new(), |cost| format!("{:.0}", cost.cpu_seconds)),
             &import.map_or(String::new(), |cost| format!("{:.0}", cost.wall_seconds)),
             &import.map_or(String::new(), |cost| megabytes(cost.peak_resident_bytes)),
-            &format!("{:.1}", contender.restart_seconds),
+            &format!("{:.1}", contender.daemon.start_seconds),
             &megabytes(process.resident_bytes()?),
             &megabytes(process.peak_resident_bytes()?),
-            &megabytes(contender.disk_bytes()?),
+            &megabytes(contender.daemon.disk_bytes()?),
         ]);
     }
     Ok(())

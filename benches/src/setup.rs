@@ -1,0 +1,40 @@
+//! The arguments that every benchmark of the daemon takes.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use sottovec_client::api::{Distance, ImportOptions};
+use tempfile::TempDir;
+
+#[derive(clap::Args)]
+pub(crate) struct Setup {
+    /// A data set's folder.
+    pub(crate) data: PathBuf,
+    /// A folder on the disk to measure. `search` reuses the indexes in it, and then does not report
+    /// their imports.
+    work: PathBuf,
+    /// Score by cosine instead of Euclidean distance.
+    #[arg(long)]
+    cosine: bool,
+}
+
+impl Setup {
+    /// This data set's part of the work folder.
+    pub(crate) fn folder(&self) -> Result<PathBuf> {
+        let name = (self.data.file_name()).context("the data set's folder has no name")?;
+        let folder = self.work.join(name);
+        std::fs::create_dir_all(&folder)?;
+        Ok(folder)
+    }
+
+    pub(crate) fn temporary_folder(&self) -> Result<TempDir> {
+        Ok(tempfile::tempdir_in(self.folder()?)?)
+    }
+
+    pub(crate) fn collection_options(&self) -> ImportOptions {
+        ImportOptions::new(match self.cosine {
+            true => Distance::Cosine,
+            false => Distance::Euclid,
+        })
+    }
+}
