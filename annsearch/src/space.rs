@@ -39,10 +39,19 @@ impl Space {
     }
 
     /// Shifts and scales `vector`, then pulls it towards the centre until it is within `reach`.
-    pub(crate) fn project(&self, vector: &[f32], reach: f32) -> impl Iterator<Item = f32> {
-        let scale = self.scale / (self.extent(vector) / f64::from(reach)).max(1.0);
-        self.centred(vector)
-            .map(move |component| (component * scale) as f32)
+    pub(crate) fn project(&self, vector: &[f32], reach: f32, out: &mut [f32]) {
+        let mut scale_by = |scale: f64| {
+            let mut is_within_reach = true;
+            for (out, component) in out.iter_mut().zip(self.centred(vector)) {
+                *out = (component * scale) as f32;
+                is_within_reach &= out.abs() <= reach;
+            }
+            is_within_reach
+        };
+        // Nearly every vector is, and finding its extent would take longer than all the rest.
+        if !scale_by(self.scale) {
+            scale_by(self.scale / (self.extent(vector) / f64::from(reach)));
+        }
     }
 
     /// Projects each of a run of vectors to within [`Self::REACH`].
@@ -50,9 +59,9 @@ impl Space {
         &self,
         vectors: impl ExactSizeIterator<Item = &'a [f32]>,
     ) -> Vec<f32> {
-        let mut rows = Vec::with_capacity(vectors.len() * self.centre.len());
-        for vector in vectors {
-            rows.extend(self.project(vector, Self::REACH));
+        let mut rows = vec![0.0; vectors.len() * self.centre.len()];
+        for (vector, row) in vectors.zip(rows.chunks_exact_mut(self.centre.len())) {
+            self.project(vector, Self::REACH, row);
         }
         rows
     }

@@ -141,7 +141,7 @@ impl Collection {
                 done(self.status.check_loaded().map(|()| Vec::new()));
                 return Ticket::new();
             }
-            ..=MAX_LIMIT => Ok(()),
+            1..=MAX_LIMIT => Ok(()),
             count => Err(Cause::IdCount(count)),
         };
         self.hand_in(checked, Task::Retrieve(ids, Box::new(contained(done))))

@@ -58,9 +58,11 @@ impl Points {
         (lines.par_chunks_mut(POINTS_PER_TASK * lines_per_point))
             .zip(node_of_point.par_chunks(POINTS_PER_TASK))
             .try_for_each(|(lines, nodes)| {
+                let mut projected = vec![0.0; dimension];
                 for (lines, node) in lines.chunks_exact_mut(lines_per_point).zip(nodes) {
                     let components = lines.iter_mut().flat_map(|line| &mut line.0);
-                    for (fixed, value) in components.zip(space.project(&place(row(node)), reach)) {
+                    space.project(&place(row(node)), reach, &mut projected);
+                    for (fixed, value) in components.zip(&projected) {
                         *fixed = (value * steps_per_unit) as i16;
                     }
                 }

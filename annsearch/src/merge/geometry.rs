@@ -28,10 +28,7 @@ impl Geometry {
     pub(super) fn place_vector(&self, model: &Model, vector: &[f32], out: &mut [f32]) {
         match self.inversion {
             Some(radius) => out.copy_from_slice(&invert(vector, radius)),
-            None => (out
-                .iter_mut()
-                .zip(model.space.project(vector, Space::REACH)))
-            .for_each(|(out, component)| *out = component),
+            None => model.space.project(vector, Space::REACH, out),
         }
     }
 

@@ -1,12 +1,13 @@
 //! Estimates of a point's cost from its hints, by the formulas in [`crate::format`].
 
+use std::iter;
+
 use super::table::Table;
 use crate::format::Hint;
 use crate::kernels::Kernels;
 use crate::metric::normalise;
 use crate::model::Model;
 use crate::ranked::{self, Ranked};
-use crate::space::Space;
 use crate::{Index, Metric};
 
 /// Under `Dot`, a list is ranked as if its centroid were better by this many times its largest
@@ -27,9 +28,7 @@ impl Estimator {
     pub(crate) fn new(model: &Model, prepared_query: &[f32]) -> Self {
         let metric = model.layout.metric();
         let query = match metric {
-            Metric::Cosine | Metric::Euclid => {
-                model.space.project(prepared_query, Space::REACH).collect()
-            }
+            Metric::Cosine | Metric::Euclid => model.space.project_rows(iter::once(prepared_query)),
             Metric::Dot => {
                 let mut direction = prepared_query.to_vec();
                 normalise(&mut direction);
