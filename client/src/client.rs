@@ -2,6 +2,7 @@
 
 mod collections;
 mod points;
+mod transfers;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -15,9 +16,8 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use crate::api::{ImportOptions, ImportProgress};
+use crate::ClientError;
 use crate::connection::{Connection, Endpoint, RequestBody};
-use crate::{ClientError, Vectors, upload};
 
 const NAME_CHARS_MAX: usize = 255;
 
@@ -45,46 +45,6 @@ impl Client {
     pub async fn wait_until_ready(&self) -> Result<(), ClientError> {
         let ready = self.call::<IgnoredAny>(Method::GET, "/readyz", Bytes::new());
         ready.await.map(drop)
-    }
-
-    /// Creates a collection of `vectors`, and returns when it is searchable. A point's id is its
-    /// row number. Dropping the future cancels the import.
-    pub async fn import(
-        &self,
-        collection: &str,
-        vectors: &Vectors,
-        options: &ImportOptions,
-    ) -> Result<(), ClientError> {
-        let path = format!(
-            "{}?points={}&dimension={}&{}",
-            collection_path(collection, "/import")?,
-            vectors.rows(),
-            vectors.dimension(),
-            serde_urlencoded::to_string(options).expect("the options are flat"),
-        );
-        let mut backoff = Backoff::default();
-        loop {
-            let content_type = "application/octet-stream";
-            let mut request = self.request(Method::PUT, &path, content_type, Bytes::new());
-            let invitation = upload::attach(&mut request, vectors);
-            let reply = self.exchange_once(request).await?;
-            if reply.status() != StatusCode::SERVICE_UNAVAILABLE || invitation.was_given() {
-                return self.decode::<IgnoredAny>(&reply).map(drop);
-            }
-            backoff.pause().await;
-        }
-    }
-
-    /// How far the import into a collection has come, or `None` if none is running.
-    pub async fn import_progress(
-        &self,
-        collection: &str,
-    ) -> Result<Option<ImportProgress>, ClientError> {
-        let path = collection_path(collection, "/import")?;
-        match self.call(Method::GET, &path, Bytes::new()).await {
-            Err(error) if error.status() == Some(StatusCode::NOT_FOUND.as_u16()) => Ok(None),
-            progress => progress.map(Some),
-        }
     }
 
     /// Makes a request that is safe to repeat, and decodes its result.
@@ -166,7 +126,11 @@ impl Client {
             .uri(path)
             .header(HOST, self.endpoint.authority())
             .header(CONTENT_TYPE, content_type)
-            .body(Full::new(body).boxed_unsync())
+            .body(
+                Full::new(body)
+                    .map_err(|never| match never {})
+                    .boxed_unsync(),
+            )
             .expect("the host was parsed, and the path is percent-encoded and short")
     }
 
@@ -194,10 +158,12 @@ impl Client {
                 Err(ClientError::Refused { status, message })
             })
         };
-        decoded.unwrap_or_else(|_| {
-            let url = self.endpoint.to_string();
-            Err(ClientError::UnexpectedReply { url, status })
-        })
+        decoded.unwrap_or_else(|_| Err(self.unexpected(reply.status())))
+    }
+
+    fn unexpected(&self, status: StatusCode) -> ClientError {
+        let (url, status) = (self.endpoint.to_string(), status.as_u16());
+        ClientError::UnexpectedReply { url, status }
     }
 }
 

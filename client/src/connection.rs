@@ -2,7 +2,7 @@
 //!
 //! No proxy variable is read and no redirect is followed: a request goes where the URL says.
 
-use std::convert::Infallible;
+use std::error::Error;
 use std::pin::pin;
 use std::time::Duration;
 use std::{fmt, io};
@@ -10,6 +10,7 @@ use std::{fmt, io};
 use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
 use hyper::client::conn::http1;
 use hyper::http::uri::Authority;
 use hyper::{Request, Response, Uri};
@@ -23,8 +24,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Above the daemon's largest reply: its most hits, each with a vector of its largest dimension.
 const REPLY_BYTES_MAX: usize = 1 << 30;
 
-pub(crate) type RequestBody = UnsyncBoxBody<Bytes, Infallible>;
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub(crate) type RequestBody = UnsyncBoxBody<Bytes, io::Error>;
+type BoxError = Box<dyn Error + Send + Sync>;
 
 /// Where a daemon listens.
 #[derive(Debug)]
@@ -83,6 +84,14 @@ impl Endpoint {
     }
 
     pub(crate) fn broken(&self, cause: BoxError) -> ClientError {
+        // Hyper blames its user when the request's own body fails.
+        let of_user = cause
+            .downcast_ref::<hyper::Error>()
+            .filter(|error| error.is_user());
+        if let Some(own) = of_user.and_then(|error| error.source()?.downcast_ref::<io::Error>()) {
+            let cause = io::Error::new(own.kind(), own.to_string());
+            return ClientError::Local { cause };
+        }
         let url = self.to_string();
         ClientError::Connection { url, cause }
     }
@@ -100,9 +109,11 @@ impl fmt::Display for Endpoint {
 /// the socket at once, which is how the daemon learns that an import is abandoned.
 pub(crate) struct Connection {
     sender: http1::SendRequest<RequestBody>,
-    /// `None` once the connection has ended.
-    driver: Option<Box<http1::Connection<TokioIo<TcpStream>, RequestBody>>>,
+    driver: Driver,
 }
+
+/// `None` once the connection has ended.
+type Driver = Option<Box<http1::Connection<TokioIo<TcpStream>, RequestBody>>>;
 
 impl Connection {
     /// Sends a request and reads the whole reply.
@@ -110,26 +121,58 @@ impl Connection {
         &mut self,
         request: Request<RequestBody>,
     ) -> Result<Response<Bytes>, BoxError> {
+        let reply = self.send(request).await?;
+        self.read_whole(reply).await
+    }
+
+    /// Sends a request and reads the head of its reply.
+    pub(crate) async fn send(
+        &mut self,
+        request: Request<RequestBody>,
+    ) -> Result<Response<Incoming>, BoxError> {
         let Self { sender, driver } = self;
-        let mut reply = pin!(async {
+        let reply = drive(driver, async {
             sender.ready().await?;
-            let (head, body) = sender.send_request(request).await?.into_parts();
-            let body = Limited::new(body, REPLY_BYTES_MAX).collect().await?;
-            Ok(Response::from_parts(head, body.to_bytes()))
+            sender.send_request(request).await
         });
-        if let Some(running) = driver {
-            tokio::select! {
-                biased;
-                reply = &mut reply => return reply,
-                _ = running => {}
-            }
-        }
-        // What the driver had read, or its error, is waiting in `reply`.
-        *driver = None;
-        reply.await
+        Ok(reply.await?)
+    }
+
+    pub(crate) async fn read_whole(
+        &mut self,
+        reply: Response<Incoming>,
+    ) -> Result<Response<Bytes>, BoxError> {
+        let (head, body) = reply.into_parts();
+        let body = drive(
+            &mut self.driver,
+            Limited::new(body, REPLY_BYTES_MAX).collect(),
+        )
+        .await?;
+        Ok(Response::from_parts(head, body.to_bytes()))
+    }
+
+    /// The next piece of a reply's body, or `None` at its end.
+    pub(crate) async fn read_piece(&mut self, body: &mut Incoming) -> hyper::Result<Option<Bytes>> {
+        let frame = drive(&mut self.driver, body.frame()).await.transpose()?;
+        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
     }
 
     pub(crate) fn is_open(&self) -> bool {
         self.driver.is_some()
     }
+}
+
+/// Moves the connection's bytes until `work` is done.
+async fn drive<T>(driver: &mut Driver, work: impl Future<Output = T>) -> T {
+    let mut work = pin!(work);
+    if let Some(running) = driver {
+        tokio::select! {
+            biased;
+            done = &mut work => return done,
+            _ = running => {}
+        }
+    }
+    // What the driver had read, or its error, is waiting for `work`.
+    *driver = None;
+    work.await
 }

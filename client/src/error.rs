@@ -38,6 +38,22 @@ pub enum ClientError {
         /// What went wrong.
         cause: Box<dyn std::error::Error + Send + Sync>,
     },
+    /// An export or a backup ended before it was whole.
+    #[error(
+        "the transfer from {url} broke off before its end; see the daemon's log, and try again"
+    )]
+    #[non_exhaustive]
+    BrokenOff {
+        /// The daemon's address.
+        url: String,
+    },
+    /// The caller's own reader, writer or visitor failed.
+    #[error("{cause}")]
+    #[non_exhaustive]
+    Local {
+        /// What it returned.
+        cause: io::Error,
+    },
     /// The daemon answered with an error.
     #[error("{message}")]
     #[non_exhaustive]

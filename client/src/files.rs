@@ -1,9 +1,10 @@
 //! Readers of vector files and truth files.
 //!
-//! Every format here is a matrix behind a header, so each is parsed to a [`layout::Layout`] and
+//! Every binary format is a matrix behind a header, so each is parsed to a [`layout::Layout`] and
 //! read by the same code. A file is checked whole when it is opened; reading cannot fail after.
 
 mod error;
+mod jsonl;
 mod layout;
 mod npy;
 mod truth;

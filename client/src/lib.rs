@@ -25,6 +25,7 @@ mod connection;
 mod error;
 mod files;
 mod recall;
+mod rows;
 mod upload;
 
 pub use client::Client;

@@ -1,6 +1,6 @@
-//! The body of an import: rows of little-endian f32, read from the file as the socket takes them.
+//! The bodies of an import and a restore, read from their files as the socket takes them.
 
-use std::convert::Infallible;
+use std::io::{self, Read};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,8 +13,8 @@ use hyper::header::{EXPECT, HeaderValue};
 use hyper::{Request, StatusCode};
 use tokio::sync::Notify;
 
-use crate::Vectors;
 use crate::connection::RequestBody;
+use crate::{Vectors, rows};
 
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -67,7 +67,12 @@ struct Upload {
 
 impl Upload {
     fn row_bytes(&self) -> usize {
-        self.vectors.dimension() * size_of::<f32>()
+        let id_bytes = if self.vectors.has_ids() {
+            rows::ID_BYTES
+        } else {
+            0
+        };
+        id_bytes + self.vectors.dimension() * size_of::<f32>()
     }
 
     fn rows_left(&self) -> usize {
@@ -79,7 +84,10 @@ impl Upload {
         let mut chunk = Vec::with_capacity(rows * self.row_bytes());
         let mut row = vec![0.0; self.vectors.dimension()];
         for index in self.next_row..self.next_row + rows {
-            self.vectors.read_row(index, &mut row);
+            let id = self.vectors.read_point(index, &mut row);
+            if self.vectors.has_ids() {
+                rows::encode_id(id, &mut chunk);
+            }
             chunk.extend(row.iter().flat_map(|component| component.to_le_bytes()));
         }
         self.next_row += rows;
@@ -89,12 +97,12 @@ impl Upload {
 
 impl Body for Upload {
     type Data = Bytes;
-    type Error = Infallible;
+    type Error = io::Error;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         if let Some(invited) = &mut self.invited {
             ready!(invited.as_mut().poll(context));
             self.invited = None;
@@ -104,5 +112,31 @@ impl Body for Upload {
 
     fn size_hint(&self) -> SizeHint {
         SizeHint::with_exact(self.rows_left() as u64 * self.row_bytes() as u64)
+    }
+}
+
+/// Makes all that `reader` yields the body of `request`.
+pub(crate) fn attach_reader(
+    request: &mut Request<RequestBody>,
+    reader: impl Read + Send + Unpin + 'static,
+) {
+    *request.body_mut() = Reading(reader).boxed_unsync();
+}
+
+struct Reading<R>(R);
+
+impl<R: Read + Unpin> Body for Reading<R> {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let mut chunk = Vec::with_capacity(CHUNK_BYTES);
+        (&mut self.0)
+            .take(CHUNK_BYTES as u64)
+            .read_to_end(&mut chunk)?;
+        Poll::Ready((!chunk.is_empty()).then(|| Ok(Frame::data(chunk.into()))))
     }
 }

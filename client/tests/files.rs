@@ -186,7 +186,7 @@ fn each_fault_of_a_file_is_named() {
         ("v.fbin", words([u32::MAX, 65_536]), "cut off"),
         ("v.fvecs", words([u32::MAX, 0]), "may have 1 to 65536"),
         ("v.fvecs", words([2, 0, 0, 1, 0]), "row 1 has 1 values"),
-        ("v.txt", words([1, 1, 0]), ".fbin, .fvecs or .npy"),
+        ("v.txt", words([1, 1, 0]), ".fbin, .fvecs, .npy or .jsonl"),
         ("v.npy", words([1, 1, 0]), "numpy.save"),
         ("v.npy", npy(4, "{}"), "version 4"),
         ("v.npy", npy(1, "{}"), "plain array"),

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::thread::{self, JoinHandle};
 
-use sottovec_client::api::{Distance, Hit, ImportOptions, PointId, Query};
+use sottovec_client::api::{Distance, Hit, ImportOptions, Point, PointId, Query};
 use sottovec_client::{Client, ClientError, Vectors};
 
 const DONE: &str = r#"{"result":true,"status":"ok","time":0}"#;
@@ -121,6 +121,32 @@ async fn rows_are_sent_only_when_the_daemon_asks() {
     let error = error.unwrap_err();
     assert_eq!(error.status(), Some(503));
     assert_eq!(error.to_string(), "not now");
+    server.join().unwrap();
+}
+
+#[tokio::test]
+async fn an_export_that_ends_early_is_an_error() {
+    let (client, server) = scripted(|listener| {
+        let head = "HTTP/1.1 200 X\r\ncontent-type: application/octet-stream\r\n\
+                    sottovec-dimension: 1\r\ntransfer-encoding: chunked\r\n\r\n";
+        let (point, padding) = (format!("\x01{}", "\0".repeat(20)), "\0".repeat(21));
+        for end in ["0\r\n\r\n", "", "1\r\n\x01\r\n0\r\n\r\n"] {
+            let mut peer = Peer::accept(&listener);
+            peer.read_head();
+            peer.write(&format!("{head}2a\r\n{point}{padding}\r\n{end}"));
+        }
+    });
+    let mut ids = Vec::new();
+    let visit = |point: Point| {
+        ids.push(point.id);
+        Ok(())
+    };
+    client.export("c", visit).await.unwrap();
+    assert_eq!(ids, [PointId::Integer(0)]);
+    for cause in ["broke off", "not a sottovec daemon's"] {
+        let error = client.export("c", |_| Ok(())).await.unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
     server.join().unwrap();
 }
 

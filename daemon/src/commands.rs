@@ -1,9 +1,13 @@
 //! The subcommands, and what those that are clients of a daemon share.
 
+pub(crate) mod backup;
 pub(crate) mod demo;
+pub(crate) mod export;
 pub(crate) mod import;
+mod output_file;
 pub(crate) mod search;
 pub(crate) mod serve;
+pub(crate) mod tune;
 mod workload;
 
 use std::path::Path;

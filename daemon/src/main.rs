@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{demo, import, search, serve};
+use crate::commands::{backup, demo, export, import, search, serve, tune};
 
 /// A vector database that hides data and queries from the machine's operator.
 #[derive(Parser)]
@@ -37,6 +37,14 @@ enum Command {
     Import(import::Import),
     /// Search a collection for each vector in a file
     Search(search::Search),
+    /// Write every point of a collection to a file that `import` reads back
+    Export(export::Export),
+    /// Find the least effort that reaches a recall, and set it
+    Tune(tune::Tune),
+    /// Write every collection to one sealed file, while the daemon runs
+    Backup(backup::Backup),
+    /// Add the collections of a backup
+    Restore(backup::Restore),
 }
 
 fn main() -> ExitCode {
@@ -45,6 +53,10 @@ fn main() -> ExitCode {
         Command::Serve(serve) => serve.run(),
         Command::Import(import) => import.run(),
         Command::Search(search) => search.run(),
+        Command::Export(export) => export.run(),
+        Command::Tune(tune) => tune.run(),
+        Command::Backup(backup) => backup.run(),
+        Command::Restore(restore) => restore.run(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

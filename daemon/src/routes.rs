@@ -3,9 +3,12 @@
 //! The host can read the logs, so no part of a request, not even a collection's name, goes there.
 //! Handlers run on the network threads, so they hand disk and CPU work to others.
 
+mod backup;
 mod body;
 mod collections;
 mod create_request;
+mod download;
+mod export;
 mod import;
 mod json;
 mod points;
@@ -13,6 +16,7 @@ mod points_request;
 mod query;
 mod query_request;
 mod reply;
+mod rows;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -74,6 +78,9 @@ pub(crate) fn router(database: Arc<Database>, stopping: watch::Receiver<bool>) -
         .route("/collections/{name}/points/delete", post(points::delete))
         .route("/collections/{name}/points/query", post(query::query))
         .route("/collections/{name}/import", import)
+        .route("/collections/{name}/export", get(export::export))
+        .route("/backup", get(backup::backup))
+        .route("/restore", put(backup::restore))
         .fallback(no_route)
         .method_not_allowed_fallback(no_route)
         .with_state(Arc::new(daemon))

@@ -64,6 +64,12 @@ pub(crate) fn spinner(label: &'static str) -> ProgressBar {
     animate(ProgressBar::new_spinner(), label, template)
 }
 
+/// Like [`spinner`], with a count of the bytes so far.
+pub(crate) fn transfer(label: &'static str) -> ProgressBar {
+    let template = "{spinner} {msg}  {bytes}  {elapsed}";
+    animate(ProgressBar::new_spinner(), label, template)
+}
+
 fn animate(bar: ProgressBar, label: &'static str, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the templates are well formed");
     let bar = bar

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::jsonl::LineFault;
 use super::layout::COLUMNS_MAX;
 
 /// Why a file cannot be read. The message names the file, the cause and the remedy.
@@ -80,6 +81,13 @@ pub(super) enum Fault {
     NpyType { descr: String },
     #[error("the array has {axes} axes; reshape it to (vectors, dimension)")]
     NpyAxes { axes: usize },
+    #[error("line {line}: {fault}")]
+    Line { line: usize, fault: LineFault },
+    #[error(
+        "the file holds no points, as the export of an empty collection does, so it gives no \
+         dimension; make an empty collection with PUT /collections/NAME"
+    )]
+    NoPoints,
 }
 
 impl Fault {

@@ -6,17 +6,25 @@ use std::path::Path;
 use bytes::Bytes;
 use half::f16;
 
+use super::jsonl::Lines;
 use super::layout::Layout;
 use super::{Fault, FileError, lower_case_extension, map, npy};
+use crate::api::PointId;
 
-/// The vectors of a `.fbin`, `.fvecs` or `.npy` file: at least one, all finite and equally long.
+/// The vectors of a `.fbin`, `.fvecs`, `.npy` or `.jsonl` file: at least one, all finite and
+/// equally long.
 ///
 /// The file is mapped, not loaded, so it may be larger than memory. Clones share the map.
 #[derive(Clone)]
 pub struct Vectors {
     file: Bytes,
-    layout: Layout,
-    encoding: Encoding,
+    format: Format,
+}
+
+#[derive(Clone)]
+enum Format {
+    Matrix(Layout, Encoding),
+    Lines(Lines),
 }
 
 /// How a file stores one component.
@@ -60,12 +68,26 @@ impl Vectors {
 
     /// The number of vectors.
     pub fn rows(&self) -> usize {
-        self.layout.rows
+        match &self.format {
+            Format::Matrix(layout, _) => layout.rows,
+            Format::Lines(lines) => lines.rows(),
+        }
     }
 
     /// The number of components in each vector.
     pub fn dimension(&self) -> usize {
-        self.layout.columns
+        match &self.format {
+            Format::Matrix(layout, _) => layout.columns,
+            Format::Lines(lines) => lines.dimension,
+        }
+    }
+
+    /// The same vectors, which an import numbers by row even if the file has ids.
+    pub fn without_ids(mut self) -> Self {
+        if let Format::Lines(lines) = &mut self.format {
+            lines.has_ids = false;
+        }
+        self
     }
 
     /// One vector.
@@ -85,8 +107,28 @@ impl Vectors {
     ///
     /// If there is no such row, or the length of `out` is not the dimension.
     pub fn read_row(&self, row: usize, out: &mut [f32]) {
-        let Self { file, layout, .. } = self;
-        match self.encoding {
+        self.read_point(row, out);
+    }
+
+    pub(crate) fn has_ids(&self) -> bool {
+        matches!(&self.format, Format::Lines(lines) if lines.has_ids)
+    }
+
+    /// Like [`read_row`](Self::read_row), and returns the row's id, or else its number.
+    pub(crate) fn read_point(&self, row: usize, out: &mut [f32]) -> PointId {
+        let id = match &self.format {
+            Format::Lines(lines) => lines.read_row(&self.file, row, out),
+            Format::Matrix(layout, encoding) => {
+                self.read_cells(layout, *encoding, row, out);
+                None
+            }
+        };
+        id.unwrap_or(PointId::Integer(row as u64))
+    }
+
+    fn read_cells(&self, layout: &Layout, encoding: Encoding, row: usize, out: &mut [f32]) {
+        let file = &self.file;
+        match encoding {
             Encoding::F16Little => {
                 layout.read_row(file, row, out, |b| f16::from_le_bytes(b).into())
             }
@@ -102,20 +144,21 @@ impl Vectors {
 
     fn parse(name: &Path, file: Bytes) -> Result<Self, Fault> {
         let (layout, encoding) = match lower_case_extension(name).as_str() {
+            "jsonl" => {
+                let format = Format::Lines(Lines::check(&file)?);
+                return Ok(Self { file, format });
+            }
             _ if file.is_empty() => return Err(Fault::Empty),
             "fbin" => (Layout::bin(&file)?, Encoding::F32Little),
             "fvecs" => (Layout::vecs(&file)?, Encoding::F32Little),
             "npy" => npy::parse(&file)?,
             _ => {
-                let known = ".fbin, .fvecs or .npy";
+                let known = ".fbin, .fvecs, .npy or .jsonl";
                 return Err(Fault::UnknownExtension { known });
             }
         };
-        let vectors = Self {
-            file,
-            layout,
-            encoding,
-        };
+        let format = Format::Matrix(layout, encoding);
+        let vectors = Self { file, format };
         vectors.check_finite()?;
         Ok(vectors)
     }

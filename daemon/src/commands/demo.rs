@@ -36,7 +36,7 @@ const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
 #[derive(clap::Args)]
 #[command(after_long_help = dataset::SAMPLE_LICENCE)]
 pub(crate) struct Demo {
-    /// A .fbin, .fvecs or .npy file to search by cosine [default: a built-in sample]
+    /// A .fbin, .fvecs, .npy or .jsonl file to search by cosine [default: a built-in sample]
     vectors: Option<PathBuf>,
 }
 
@@ -44,7 +44,7 @@ impl Demo {
     pub(crate) fn run(self) -> Result<()> {
         terminal::start_logging(Level::WARN);
         let dataset = match &self.vectors {
-            Some(path) => Dataset::of_file(path, open_vectors(path)?),
+            Some(path) => Dataset::of_file(path, open_vectors(path)?.without_ids()),
             None => Dataset::sample()?,
         };
 

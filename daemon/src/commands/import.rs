@@ -22,7 +22,8 @@ pub(crate) struct Import {
     /// The collection to create
     name: String,
 
-    /// The vectors: .fbin, .fvecs or .npy. A point's id is its row number, from 0
+    /// The vectors: .fbin, .fvecs, .npy or .jsonl. A point's id is its row number, from 0, unless
+    /// the file has ids
     file: PathBuf,
 
     #[command(flatten)]

@@ -21,7 +21,7 @@ pub(crate) struct Search {
     /// The collection to search
     name: String,
 
-    /// The query vectors: .fbin, .fvecs or .npy
+    /// The query vectors: .fbin, .fvecs, .npy or .jsonl
     queries: PathBuf,
 
     #[command(flatten)]

@@ -4,6 +4,7 @@
 //! When the client goes away the handler is dropped, and that cancels the build.
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use axum::extract::{RawQuery, State};
@@ -12,17 +13,15 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use sottovec_client::api::{self, Distance, ImportProgress};
-use sottovec_collection::{Collection, Error, ErrorKind, Import, ImportMonitor, Settings, Stage};
+use sottovec_collection::{Collection, Import, ImportMonitor, Settings, Stage};
 use tokio::sync::mpsc;
-use tokio::task::spawn_blocking;
 
 use super::reply::{Refusal, Stopwatch};
-use super::{Daemon, NameInPath, RequestBody, collection_name, create_request};
+use super::rows::{self, Decoder};
+use super::{Daemon, NameInPath, RequestBody, blocking, collection_name, create_request};
 
 /// Pieces of the body that may wait for the builder. Beyond them, the client waits.
 const PIECES_QUEUED_MAX: usize = 4;
-
-const COMPONENT_BYTES: usize = size_of::<f32>();
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -34,6 +33,9 @@ struct Parameters {
     #[serde(default)]
     profile: api::Profile,
     hint_bytes: Option<usize>,
+    /// Whether each row starts with an id.
+    #[serde(default)]
+    ids: bool,
     // Qdrant's routes all take these four, and none changes what an import does.
     #[serde(rename = "wait")]
     _wait: Option<IgnoredAny>,
@@ -85,7 +87,8 @@ async fn create(
     let import = admit(daemon, name.clone(), &parameters).await?;
     let tracked = daemon.imports.track(name, import.monitor());
     let (feed, fed) = mpsc::channel(PIECES_QUEUED_MAX);
-    let mut builder = spawn_blocking(move || build(import, fed));
+    let decoder = Decoder::new(parameters.dimension, parameters.ids);
+    let mut builder = pin!(blocking("an import", move || build(import, decoder, fed)));
 
     let mut stopping = daemon.stopping.clone();
     let transfer = async {
@@ -100,22 +103,23 @@ async fn create(
             let message = "the daemon is stopping, so it cancelled the import; import again later";
             // The import may have been past the point of no return.
             return match builder.await {
-                Ok(Ok(Some(_))) => Ok(()),
+                Ok(Some(_)) => Ok(()),
                 _ => Err(Refusal::unavailable(message)),
             };
         }
     };
     forwarded?;
-    let collection = built.map_err(|_| Refusal::bug())??;
-    collection.map(drop).ok_or_else(Refusal::bug)
+    built?.map(drop).ok_or_else(Refusal::bug)
 }
 
 /// Has the name, the settings and the room checked and reserved.
 async fn admit(daemon: &Daemon, name: String, parameters: &Parameters) -> Result<Import, Refusal> {
     let (settings, points) = (parameters.settings()?, parameters.points);
     let database = Arc::clone(&daemon.database);
-    let admitted = spawn_blocking(move || database.import(&name, &settings, points)).await;
-    Ok(admitted.map_err(|_| Refusal::bug())??)
+    blocking("an import", move || {
+        Ok(database.import(&name, &settings, points)?)
+    })
+    .await
 }
 
 /// Passes the body to the builder. If the builder stops listening, its own result says why.
@@ -140,28 +144,22 @@ async fn forward(
 }
 
 /// Returns `None` if the feed ends before it is complete.
-fn build(mut import: Import, mut fed: mpsc::Receiver<Feed>) -> Result<Option<Collection>, Error> {
-    let mut decoder = Decoder::default();
+fn build(
+    mut import: Import,
+    mut decoder: Decoder,
+    mut fed: mpsc::Receiver<Feed>,
+) -> Result<Option<Collection>, Refusal> {
     while let Some(feed) = fed.blocking_recv() {
         match feed {
-            Feed::Rows(piece) => import.push(decoder.decode(&piece))?,
-            Feed::Complete => return finish(import).map(Some),
+            Feed::Rows(piece) => decoder.push(&piece, &mut import)?,
+            Feed::Complete => {
+                let collection = import.finish()?;
+                tracing::info!("collection {} imported", collection.number());
+                return Ok(Some(collection));
+            }
         }
     }
     Ok(None)
-}
-
-fn finish(import: Import) -> Result<Collection, Error> {
-    let finished = import.finish();
-    match &finished {
-        Ok(collection) => tracing::info!("collection {} imported", collection.number()),
-        // Messages of other kinds may quote the request.
-        Err(error) if error.kind() == ErrorKind::Internal => {
-            tracing::error!("an import failed: {error}");
-        }
-        Err(_) => {}
-    }
-    finished
 }
 
 impl Parameters {
@@ -173,8 +171,7 @@ impl Parameters {
     }
 
     fn body_bytes(&self) -> u64 {
-        let components = (self.points as u64).saturating_mul(self.dimension as u64);
-        components.saturating_mul(COMPONENT_BYTES as u64)
+        (self.points as u64).saturating_mul(rows::row_bytes(self.dimension, self.ids) as u64)
     }
 
     fn check_body_bytes(&self, found: u64) -> Result<(), Refusal> {
@@ -183,30 +180,11 @@ impl Parameters {
             return Ok(());
         }
         let fault = if found < needed { "short" } else { "long" };
+        let ids = if self.ids { " and an id" } else { "" };
         Err(Refusal::invalid(format!(
-            "the body is too {fault}: {points} points of {dimension} float32 components take \
+            "the body is too {fault}: {points} points of {dimension} float32 components{ids} take \
              {needed} bytes; correct `points`, `dimension` or the body"
         )))
-    }
-}
-
-/// Turns pieces of any length into little-endian components.
-#[derive(Default)]
-struct Decoder {
-    /// Between calls, the start of a component that the last piece cut in two.
-    bytes: Vec<u8>,
-    components: Vec<f32>,
-}
-
-impl Decoder {
-    fn decode(&mut self, piece: &[u8]) -> &[f32] {
-        self.bytes.extend_from_slice(piece);
-        let (whole, _) = self.bytes.as_chunks::<COMPONENT_BYTES>();
-        self.components.clear();
-        self.components
-            .extend(whole.iter().copied().map(f32::from_le_bytes));
-        self.bytes.drain(..self.components.len() * COMPONENT_BYTES);
-        &self.components
     }
 }
 
@@ -252,23 +230,5 @@ impl Running {
 impl Drop for Tracked {
     fn drop(&mut self) {
         self.0.cancel();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Decoder;
-
-    #[test]
-    fn components_survive_being_cut_anywhere() {
-        let components = [1.5, -2.25e9, 3.125e-7, f32::MAX];
-        let bytes = components.map(f32::to_le_bytes).concat();
-        for piece_bytes in 1..=bytes.len() {
-            let (mut decoder, mut decoded) = (Decoder::default(), Vec::new());
-            for piece in bytes.chunks(piece_bytes) {
-                decoded.extend_from_slice(decoder.decode(piece));
-            }
-            assert_eq!(decoded, components, "in pieces of {piece_bytes}");
-        }
     }
 }

@@ -29,7 +29,7 @@ fn a_collection_answers_the_same_after_a_restart() {
     sandbox.write("truth.ibin", truth_file(&base, &queries));
     let search = "search café queries.fbin --truth truth.ibin --json";
 
-    let daemon = sandbox.serve("");
+    let daemon = sandbox.serve("--resident-limit 0");
     daemon.import("café --distance euclid --backend oblivious", &base);
     let before = json_lines(&succeeded(daemon.run(search)));
     let (summary, answers) = before.split_last().unwrap();
@@ -42,7 +42,7 @@ fn a_collection_answers_the_same_after_a_restart() {
     }
     daemon.stop();
 
-    let daemon = sandbox.serve("");
+    let daemon = sandbox.serve("--resident-limit 0");
     let after = json_lines(&succeeded(daemon.run(&format!("{search} --parallel 7"))));
     assert_eq!(after[..30], *answers);
 }
@@ -50,7 +50,7 @@ fn a_collection_answers_the_same_after_a_restart() {
 #[test]
 fn each_distance_and_profile_scores_as_documented() {
     let sandbox = Sandbox::new();
-    let daemon = sandbox.serve("");
+    let daemon = sandbox.serve("--resident-limit 0");
     sandbox.write_fbin("query.fbin", &[vec![2.0, 0.0]]);
     let base = [vec![0.0, 0.0], vec![3.0, 4.0], vec![1.0, 0.0]];
     for (arguments, best) in [
@@ -135,6 +135,11 @@ fn wrong_usage_exits_with_2() {
         ("search c v.fbin --parallel 0", "--parallel"),
         ("serve --listen 127.0.0.1:0 --volume-size big", "4GiB"),
         ("serve --listen 127.0.0.1:0 --volume-size 512", "1MiB"),
+        ("serve --listen 127.0.0.1:0 --memory 512", "1MiB"),
+        ("serve --listen 127.0.0.1:0 --delta-limit 0", "1KiB"),
+        ("serve --listen 127.0.0.1:0 --resident-limit some", "16MiB"),
+        ("export c v.npy", ".jsonl"),
+        ("tune c v.fbin --recall 95", "0.95"),
         ("serve --listen 127.0.0.1", "port"),
     ] {
         failed(sandbox.run(command), 2, cause);

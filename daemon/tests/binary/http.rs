@@ -41,6 +41,19 @@ impl Connection {
         self.0.get_mut().shutdown(Shutdown::Write).unwrap();
     }
 
+    /// Reads a whole reply that comes in chunks.
+    pub(crate) fn chunk_sizes(mut self) -> Vec<usize> {
+        assert_eq!(self.reply().status, 200);
+        let next = || {
+            let mut line = String::new();
+            self.0.read_line(&mut line).unwrap();
+            let size = usize::from_str_radix(line.trim(), 16).unwrap();
+            self.0.read_exact(&mut vec![0; size + 2]).unwrap();
+            (size > 0).then_some(size)
+        };
+        std::iter::from_fn(next).collect()
+    }
+
     pub(crate) fn reply(&mut self) -> Reply {
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {

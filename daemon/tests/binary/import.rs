@@ -72,6 +72,8 @@ fn a_body_of_the_wrong_length_creates_nothing() {
         chunked.send(format!("{bytes:x}\r\n{body}\r\n0\r\n\r\n"));
         chunked.reply().assert_refusal(400, cause);
     }
+    let no_ids = request(&daemon, &format!("{IMPORT}&ids=true"), [0; 50]);
+    no_ids.assert_refusal(400, "row 0 has no valid id");
     let mut cut = Connection::admitted(&daemon, IMPORT, 16);
     cut.send(&two_rows()[..8]);
     cut.stop_sending();

@@ -1,9 +1,15 @@
 //! End-to-end tests of the `sottovec` binary. Each has its own folder, volume and port.
 
+mod backup;
+mod collection;
 mod commands;
+mod crashes;
 mod demo;
+mod export;
+mod field_cases;
 mod http;
 mod import;
 mod query;
 mod serve;
 mod support;
+mod writes;

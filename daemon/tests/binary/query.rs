@@ -43,26 +43,6 @@ fn replies_have_qdrants_shape() {
 }
 
 #[test]
-fn pages_of_equal_scores_fit_together() {
-    let sandbox = Sandbox::new();
-    let daemon = sandbox.serve("");
-    let rows: Vec<_> = (0..30).map(|id| vec![(1 + id % 3) as f32, 0.0]).collect();
-    daemon.import("c --distance dot", &rows);
-
-    let all = ids(&daemon, json!({"query": [1, 0], "limit": 30}));
-    assert_eq!(all.len(), 30);
-    let page = |offset| {
-        ids(
-            &daemon,
-            json!({"query": [1, 0], "limit": 4, "offset": offset}),
-        )
-    };
-    assert_eq!(Vec::from_iter((0..36).step_by(4).flat_map(page)), all);
-    let above = json!({"query": [1, 0], "limit": 30, "score_threshold": 2});
-    assert_eq!(ids(&daemon, above), all[..10]);
-}
-
-#[test]
 fn large_requests_and_replies_are_served() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve("");

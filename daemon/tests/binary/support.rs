@@ -9,6 +9,7 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
+use sottovec_client::Client;
 use tempfile::TempDir;
 
 /// A folder that is the binary's working folder, and holds its home and its temporary folder.
@@ -105,6 +106,14 @@ impl Daemon<'_> {
         self.command(arguments).output().unwrap()
     }
 
+    pub(crate) fn client(&self) -> Client {
+        Client::new(&format!("http://{}", self.address)).unwrap()
+    }
+
+    pub(crate) fn wait_until_ready(&self) {
+        block_on(self.client().wait_until_ready()).unwrap();
+    }
+
     pub(crate) fn import(&self, arguments: &str, rows: &[Vec<f32>]) {
         self.sandbox.write_fbin("imported.fbin", rows);
         succeeded(self.run(&format!("import {arguments} imported.fbin")));
@@ -130,6 +139,13 @@ impl Daemon<'_> {
         self.log.clone()
     }
 
+    /// Sends SIGKILL, and returns the whole log.
+    pub(crate) fn kill(mut self) -> String {
+        self.child.kill().unwrap();
+        self.stderr.read_to_string(&mut self.log).unwrap();
+        self.log.clone()
+    }
+
     pub(crate) fn stop(mut self) -> String {
         self.signal(Signal::TERM);
         self.wait()
@@ -141,6 +157,11 @@ impl Drop for Daemon<'_> {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> T {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.enable_all().build().unwrap().block_on(work)
 }
 
 /// The standard output of a command that must have succeeded.

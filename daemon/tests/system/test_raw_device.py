@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 DEVICE_BYTES = 64 << 20
+OBLIVIOUS = "--resident-limit", "0"
 
 
 def system(*command, **options):
@@ -36,9 +37,9 @@ def test_a_collection_outlives_a_kill_and_is_never_in_plaintext(
     sottovec, sample, device
 ):
     name, base = "a-telling-name", sample.base_path
-    with sottovec.serve("--volume", device) as url:
+    with sottovec.serve("--volume", device, *OBLIVIOUS) as url:
         sottovec.output("import", name, base, "--distance", "dot", "--url", url)
-    with sottovec.serve("--volume", device) as url:
+    with sottovec.serve("--volume", device, *OBLIVIOUS) as url:
         found = sottovec.output(
             "search", name, sample.queries_path, "--json", "--url", url
         )
@@ -82,11 +83,21 @@ def test_a_file_system_needs_format_and_a_mounted_one_is_refused(
         assert device.read_bytes().startswith(b"SOTTOVEC")
 
 
-def test_repeated_and_different_queries_look_the_same(device):
-    """Runs the engine's own test of this, which otherwise uses a simulated disk."""
-    test = "privacy::one_query_ten_queries_and_all_different_queries_look_the_same"
+@pytest.mark.parametrize(
+    ("target", "test"),
+    [
+        (
+            "engine",
+            "privacy::one_query_ten_queries_and_all_different_queries_look_the_same",
+        ),
+        ("binary", "crashes::sigkill_loses_no_acknowledged_write_and_splits_no_batch"),
+    ],
+    ids=["queries_look_the_same", "sigkill_loses_nothing"],
+)
+def test_a_rust_test_holds_on_a_device(device, target, test):
+    """These otherwise use a simulated disk, or a file."""
     output = system(
-        *("cargo", "test", "--workspace", "--test", "engine", "--", "--exact", test),
+        *("cargo", "test", "--workspace", "--test", target, "--", "--exact", test),
         cwd=Path(__file__).parent,
         env=os.environ | {"SOTTOVEC_TEST_DEVICE": str(device)},
     )

@@ -1,0 +1,106 @@
+//! `GET /backup` and `PUT /restore`.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::HeaderMap;
+use axum::response::Response;
+use bytes::Bytes;
+use sottovec_collection::{Database, ErrorKind};
+use sottovec_disk::VolumeKey;
+use tokio::sync::mpsc;
+use zeroize::Zeroizing;
+
+use super::reply::{Refusal, Stopwatch, respond};
+use super::{Daemon, RequestBody, blocking, download};
+
+const KEY_HEADER: &str = "sottovec-backup-key";
+
+/// Pieces of the body that may wait for the engine. Beyond them, the client waits.
+const PIECES_QUEUED_MAX: usize = 4;
+
+pub(super) async fn backup(State(daemon): State<Arc<Daemon>>) -> Response {
+    let stopwatch = Stopwatch::start();
+    let started = download::start("a backup", move |out| Ok(daemon.database.backup(out)?)).await;
+    started.unwrap_or_else(|refusal| stopwatch.failure(&refusal))
+}
+
+pub(super) async fn restore(
+    State(daemon): State<Arc<Daemon>>,
+    headers: HeaderMap,
+    body: RequestBody,
+) -> Response {
+    respond(async {
+        let key = backup_key(&headers)?;
+        let (feed, rest) = mpsc::channel(PIECES_QUEUED_MAX);
+        let restored = blocking("a restore", move || {
+            let piece = Bytes::new();
+            let names = (daemon.database).restore(Inflow { piece, rest }, key.as_ref())?;
+            wait_until_loaded(&daemon.database, &names)?;
+            Ok(names)
+        });
+        let forwarded = forward(body, feed).await;
+        // The engine alone knows whether it got a whole backup, and the body may know why not.
+        (restored.await).map_err(|refusal| forwarded.err().unwrap_or(refusal))
+    })
+    .await
+}
+
+fn backup_key(headers: &HeaderMap) -> Result<Option<VolumeKey>, Refusal> {
+    let Some(digits) = headers.get(KEY_HEADER) else {
+        return Ok(None);
+    };
+    let mut key = Zeroizing::new([0; 32]);
+    hex::decode_to_slice(digits, &mut key[..])
+        .map_err(|_| Refusal::invalid(format!("`{KEY_HEADER}` must be 64 hex digits")))?;
+    Ok(Some(VolumeKey::from_bytes(*key)))
+}
+
+/// Passes the body on, until it ends or the engine stops listening.
+async fn forward(mut body: RequestBody, feed: mpsc::Sender<Bytes>) -> Result<(), Refusal> {
+    while let Some(piece) = body.next().await? {
+        if feed.send(piece).await.is_err() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn wait_until_loaded(database: &Database, names: &[String]) -> Result<(), Refusal> {
+    database.wait_until_ready();
+    for name in names {
+        match database.collection(name).and_then(|found| found.info()) {
+            // One that has been dropped or closed since was restored all the same.
+            Err(error) if matches!(error.kind(), ErrorKind::NoRoom | ErrorKind::Internal) => {
+                let mut refusal = Refusal::from(error);
+                refusal
+                    .message
+                    .insert_str(0, "the backup is restored, but ");
+                return Err(refusal);
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// The body, for a thread that may block.
+struct Inflow {
+    piece: Bytes,
+    rest: mpsc::Receiver<Bytes>,
+}
+
+impl Read for Inflow {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while self.piece.is_empty() {
+            match self.rest.blocking_recv() {
+                Some(piece) => self.piece = piece,
+                None => return Ok(0),
+            }
+        }
+        let taken = self.piece.split_to(out.len().min(self.piece.len()));
+        out[..taken.len()].copy_from_slice(&taken);
+        Ok(taken.len())
+    }
+}
