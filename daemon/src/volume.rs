@@ -1,17 +1,21 @@
 //! Finding the volume and its key, and deciding whether to open it, format it or refuse it.
 
-use std::env;
 use std::fs::DirBuilder;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{env, thread};
 
 use anyhow::{Context, Result, bail, ensure};
-use sottovec_disk::{Contents, Device, DeviceOptions, PAGE_BYTES, Volume};
+use sottovec_disk::{Contents, Device, DeviceOptions, DiskError, PAGE_BYTES, Volume};
 
 use crate::{key_file, size};
 
 const DEFAULT_VOLUME: &str = "volume";
 const DEFAULT_KEY_FILE: &str = "volume.key";
+
+const RELEASE_WAIT: Duration = Duration::from_secs(3);
+const RELEASE_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(clap::Args)]
 pub(crate) struct VolumeArguments {
@@ -42,7 +46,7 @@ impl VolumeArguments {
 
         let mut options = DeviceOptions::default();
         options.max_file_bytes = self.volume_size;
-        let device = Device::open(&path, &options)?;
+        let device = open_once_released(&path, &options)?;
         ensure!(
             !is_same_file(&path, &key_path),
             "{path:?} cannot be both the volume and its key file; name two files"
@@ -81,6 +85,20 @@ impl VolumeArguments {
         };
         tracing::info!("opened the volume {path:?}, using {io_path}");
         Ok(volume)
+    }
+}
+
+/// A daemon that was killed holds its volume a moment past its exit, until the kernel has finished
+/// the I/O in its rings. A restart must not fail for that.
+fn open_once_released(path: &Path, options: &DeviceOptions) -> Result<Device, DiskError> {
+    let deadline = Instant::now() + RELEASE_WAIT;
+    loop {
+        match Device::open(path, options) {
+            Err(DiskError::InUse { .. }) if Instant::now() < deadline => {
+                thread::sleep(RELEASE_POLL_INTERVAL);
+            }
+            opened => return opened,
+        }
     }
 }
 

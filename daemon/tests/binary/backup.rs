@@ -59,7 +59,11 @@ fn a_restore_that_is_refused_adds_nothing() {
     Collection::named(&daemon, "b").compact();
     succeeded(daemon.run("backup whole"));
     assert_eq!(request(&daemon, "DELETE /collections/a", "").result(), true);
-    failed(daemon.run("restore whole"), 1, "already exists");
+    failed(
+        daemon.run("restore whole"),
+        1,
+        "already exists: \"b\"; drop it",
+    );
     assert_eq!(request(&daemon, "DELETE /collections/b", "").result(), true);
 
     let mut backup = sandbox.read("whole");
@@ -92,8 +96,8 @@ fn a_restore_that_is_refused_adds_nothing() {
 fn transfers_whose_clients_have_gone_do_not_hold_up_a_stop() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve("");
-    // An empty snapshot is padded to its class, so this is more than the sockets can buffer.
-    Collection::create(&daemon, "c", "Dot", 4096);
+    // A snapshot is padded to its class, so this is more than the sockets can buffer.
+    daemon.import("c", &random_rows(3, 1, 4096));
     let unread = ["GET /backup", "GET /collections/c/export"].map(|target| {
         let mut connection = Connection::start(&daemon, target, &[]);
         assert_eq!(connection.reply().status, 200);

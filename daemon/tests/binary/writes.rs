@@ -34,10 +34,10 @@ fn a_collection_is_created_listed_described_and_dropped() {
     assert_eq!(description["points_count"], 1);
     let vectors = &description["config"]["params"]["vectors"];
     assert_eq!(*vectors, json!({"size": 8, "distance": "Dot"}));
-    assert_eq!(
-        c.facts(),
-        json!({"capacity": 1024, "resident": true, "effort": 70, "profile": "paper", "hint_bytes": 2})
-    );
+    let facts = json!({
+        "capacity": 1024, "resident": true, "effort": 70, "profile": "paper", "hint_bytes": 2,
+    });
+    assert_eq!(c.facts(), facts);
     c.send("PUT", "/effort", r#"{"effort": null}"#).result();
     assert_eq!(c.facts()["effort"], Value::Null);
 
@@ -121,7 +121,10 @@ fn points_are_written_and_read_in_each_of_qdrants_forms() {
     let daemon = sandbox.serve("");
     let c = Collection::create(&daemon, "c", "Dot", 1);
     let bodies = [
-        json!({"points": [{"id": 1, "vector": [9]}, {"id": 1, "vector": {"": [1]}, "payload": {}}]}),
+        json!({"points": [
+            {"id": 1, "vector": [9]},
+            {"id": 1, "vector": {"": [1]}, "payload": {}},
+        ]}),
         json!({"batch": {"ids": [2, 3], "vectors": [[2], [3]], "payloads": [null, {}]}}),
         json!({"batch": {"ids": [4], "vectors": {"": [[4]]}}, "update_mode": "upsert"}),
     ];

@@ -13,9 +13,11 @@ OBLIVIOUS = "--resident-limit", "0"
 
 
 def system(*command, **options):
-    return subprocess.run(
-        command, check=True, stdout=subprocess.PIPE, text=True, **options
-    ).stdout
+    result = subprocess.run(
+        command, check=False, stdout=subprocess.PIPE, text=True, **options
+    )
+    assert result.returncode == 0, result.stdout
+    return result.stdout
 
 
 def digest(device):
