@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use sottovec_disk::{
     ArchiveReader, ArchiveWriter, Change, DiskError, LogWriter, MAX_LABEL_BYTES, PAGE_BYTES,
-    VolumeKey,
+    Stream, VolumeKey,
 };
 
 use crate::budget::{Booking, Cost};
 use crate::engine::{Engine, Journal, segment_cost};
 use crate::error::Cause;
 use crate::registry::{Claim, Registry};
-use crate::stored::{Descriptor, MAX_WRITE_BYTES, Segment, Snapshot, Stored};
+use crate::stored::{Descriptor, Edit, MAX_WRITE_BYTES, Segment, Snapshot, Stored};
 
 const COPY_BYTES: usize = 256 << 10;
 /// Above the largest write, and the others that may share its segment.
@@ -23,10 +23,17 @@ const SEGMENT_BYTES_MAX: usize = 2 * MAX_WRITE_BYTES;
 const MALFORMED: DiskError = DiskError::BadArchive("is malformed");
 
 pub(crate) fn write(registry: &Registry, out: impl Write) -> Result<(), Cause> {
-    registry.check_open()?;
     // One that has been dropped since it was listed is left out.
     let pinned = (registry.all().into_iter()).filter_map(|(_, live)| live.engine.pin().ok());
     let collections: Vec<Stored> = pinned.collect();
+    // A database that has been closed lists nothing.
+    registry.check_open()?;
+    // These streams outlast a merge or a drop, after which no collection books them.
+    let pinned_bytes = collections
+        .iter()
+        .flat_map(Stored::streams)
+        .map(Stream::room_bytes);
+    let _booking = Booking::of(&registry.storage.budget, Cost::of_disk(pinned_bytes.sum()));
 
     let mut archive = ArchiveWriter::new(out, &registry.storage.key)?;
     archive.write(&(collections.len() as u32).to_le_bytes())?;
@@ -58,7 +65,7 @@ fn write_collection(
     })?;
     archive.write(&(stored.segments.len() as u32).to_le_bytes())?;
     for segment in &stored.segments {
-        let writes = segment.stream.read_log(segment.records)?.records.concat();
+        let writes = segment.stream.read_log(segment.records)?.concat();
         archive.write(&(writes.len() as u32).to_le_bytes())?;
         archive.write(&writes)?;
     }
@@ -129,6 +136,7 @@ fn read_collection(
         booking.resize(cost)?;
         let mut writes = vec![0; bytes];
         archive.read_exact(&mut writes)?;
+        Edit::decode(&writes, descriptor.layout.dimension()).map_err(|_| MALFORMED)?;
         let mut log = streams.create_log(room)?;
         log.append(&writes)?;
         segments.push(Segment {

@@ -79,6 +79,13 @@ impl Booking {
         }
     }
 
+    /// For what is in use already, so it may pass the limit.
+    pub(crate) fn of(budget: &Arc<Budget>, cost: Cost) -> Self {
+        let mut booking = Self::new(budget);
+        booking.set(cost);
+        booking
+    }
+
     /// Changes the share, unless it grows by more than is free.
     pub(crate) fn resize(&mut self, cost: Cost) -> Result<(), Cause> {
         let mut booked = lock(&self.budget.booked);

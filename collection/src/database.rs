@@ -128,6 +128,10 @@ impl Database {
         let collections = self.0.close();
         (collections.iter()).for_each(|live| live.status.set(Phase::Closed));
         collections.iter().for_each(|live| live.stop());
+        if !collections.is_empty() {
+            // No write depends on this. It only lets damage to the last one be noticed.
+            let _ = self.0.storage.streams.sync();
+        }
     }
 }
 

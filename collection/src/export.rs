@@ -6,25 +6,38 @@ use std::sync::Arc;
 use sottovec_annsearch::{NodeId, NodeSet};
 
 use crate::PointId;
+use crate::budget::{Booking, Cost};
 use crate::contents::Rows;
 use crate::engine::Engine;
 use crate::error::Cause;
 use crate::point::point_vector;
 use crate::stored::Snapshot;
 
-/// A collection as it was at one moment. It keeps that snapshot on the disk, merged or not.
+/// A collection as it was at one moment.
 pub(crate) struct Export {
     snapshot: Snapshot,
     dead: Arc<NodeSet>,
     deltas: Vec<Rows>,
+    /// All this outlasts a merge, after which the collection no longer books it.
+    _booking: Booking,
 }
 
 impl Export {
     pub(crate) fn of(engine: &Engine) -> Result<Self, Cause> {
-        engine.view(|contents| Self {
-            snapshot: contents.base.snapshot.clone(),
-            dead: Arc::clone(&contents.dead),
-            deltas: contents.deltas().map(|delta| delta.rows.clone()).collect(),
+        engine.view(|contents| {
+            let snapshot = contents.base.snapshot.clone();
+            let deltas: Vec<_> = contents.deltas().map(|delta| delta.rows.clone()).collect();
+            let rows: usize = deltas.iter().map(|rows| rows.points.len()).sum();
+            let cost = Cost {
+                memory: (rows * snapshot.descriptor.point_bytes()) as u64,
+                disk: snapshot.stream.room_bytes(),
+            };
+            Self {
+                snapshot,
+                dead: Arc::clone(&contents.dead),
+                deltas,
+                _booking: Booking::of(&engine.storage.budget, cost),
+            }
         })
     }
 

@@ -14,6 +14,9 @@ use crate::stored::{Descriptor, Edit, Form};
 /// What a delta takes for each entry, besides the point and its hint: its place in the map of ids,
 /// which may be half empty and is copied as it grows.
 const DELTA_ENTRY_BYTES: usize = 96;
+/// A model is trained anew once the upserts come to this share of the points that it was trained
+/// for. How well it fits them is secret, so that cannot decide.
+const TRAINING_SHARE: u32 = 2;
 /// The buffers of a pass that reads one snapshot and writes another.
 const PASS_MEMORY_BYTES: u64 = 8 << 20;
 
@@ -33,6 +36,13 @@ impl Tally {
         Self {
             entries: upserts,
             upserts,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn of_one_delete() -> Self {
+        Self {
+            entries: 1,
             ..Self::default()
         }
     }
@@ -126,7 +136,7 @@ impl Plan {
         } else {
             // The number of lists follows from the capacity at which the model is trained.
             next.layout = Settings::of(&next.layout).layout(next.layout.capacity() as usize)?;
-            next.upserts_until_training = next.points_max;
+            next.upserts_until_training = next.points_max / TRAINING_SHARE;
         }
         Ok(Self {
             next,

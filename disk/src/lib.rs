@@ -34,7 +34,7 @@ pub use device::{Device, DeviceOptions, IoPath};
 pub use error::DiskError;
 pub use extent::Extent;
 pub use key::VolumeKey;
-pub use log::{Log, LogWriter};
+pub use log::LogWriter;
 pub use queue::IoQueue;
 pub use store::{Change, MAX_LABEL_BYTES, Scratch, Streams};
 pub use stream::{Stream, StreamReader, StreamWriter};

@@ -38,10 +38,18 @@ impl LogWriter {
         (2 * FIELD_BYTES + text_bytes + TAG_BYTES).next_multiple_of(PAGE_BYTES) as u64
     }
 
+    /// The memory that the writer of a log with this much room keeps.
+    pub fn buffer_bytes(room_bytes: u64) -> u64 {
+        room_bytes.min(TRANSFER_BYTES as u64)
+    }
+
     pub(crate) fn new(stream: Stream) -> Result<Self, DiskError> {
         let mut writer = Self {
             cipher: stream.cipher(Purpose::Log),
-            queue: IoQueue::new(&stream.extent, [TRANSFER_BYTES])?,
+            queue: IoQueue::new(
+                &stream.extent,
+                [Self::buffer_bytes(stream.room_bytes()) as usize],
+            )?,
             stream,
             records: 0,
             end: PAGE_BYTES as u64,
@@ -111,18 +119,12 @@ impl LogWriter {
     }
 }
 
-/// What a log holds.
-#[non_exhaustive]
-pub struct Log {
-    /// Its records, oldest first.
-    pub records: Vec<Vec<u8>>,
-    /// Whether the mark lags, so that damage to the last record would pass for a power cut.
-    pub has_unmarked_record: bool,
-}
-
 impl Stream {
-    /// Reads a log whole. If its number of records is `known`, exactly those are read.
-    pub fn read_log(&self, known: Option<u32>) -> Result<Log, DiskError> {
+    /// Reads a log whole, and returns its records. If their number is `known`, exactly those.
+    ///
+    /// Otherwise the caller should record the number before it relies on them. Until then the host
+    /// could complete a torn record, or damage one that the mark has not caught up with.
+    pub fn read_log(&self, known: Option<u32>) -> Result<Vec<Vec<u8>>, DiskError> {
         let (cipher, sealed) = (self.cipher(Purpose::Log), self.read_room()?);
         let (first_page, mut rest) = sealed.split_at_checked(PAGE_BYTES).ok_or(DAMAGED)?;
         let least = known.or_else(|| open_mark(&cipher, first_page));
@@ -136,13 +138,7 @@ impl Stream {
             rest = &rest[LogWriter::record_bytes(text.len()) as usize..];
             records.push(text);
         }
-        if records.len() < least {
-            return Err(DAMAGED);
-        }
-        Ok(Log {
-            has_unmarked_record: records.len() > least,
-            records,
-        })
+        (records.len() >= least).then_some(records).ok_or(DAMAGED)
     }
 
     fn read_room(&self) -> Result<Vec<u8>, DiskError> {

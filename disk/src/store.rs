@@ -26,6 +26,9 @@ pub trait Streams: private::Sealed + Send + Sync {
     /// Makes the whole change, durably, or none of it. After an error that is not for lack of
     /// room, only reopening tells which.
     fn commit(&self, change: Change) -> Result<(), DiskError>;
+
+    /// Makes the marks of the logs durable, which otherwise waits for the next append or commit.
+    fn sync(&self) -> Result<(), DiskError>;
 }
 
 /// Edits to the list of streams.

@@ -254,6 +254,10 @@ impl Streams for Volume {
         let catalogue = committed.catalogue.clone().changed(change);
         self.replace(&mut committed, catalogue, 0)
     }
+
+    fn sync(&self) -> Result<(), DiskError> {
+        self.space.sync()
+    }
 }
 
 impl Scratch for Volume {

@@ -1,8 +1,8 @@
 //! Logs on the simulated disk, and archives.
 
 use sottovec_disk::{
-    ArchiveReader, ArchiveWriter, Change, DiskError, Fault, IoKind, Log, LogWriter, SimDisk,
-    Streams, Volume, VolumeKey,
+    ArchiveReader, ArchiveWriter, Change, DiskError, Fault, IoKind, LogWriter, SimDisk, Streams,
+    Volume, VolumeKey,
 };
 
 const LOG_BYTES: usize = 400 << 10;
@@ -27,7 +27,7 @@ fn new_log(disk: &SimDisk) -> LogWriter {
     log
 }
 
-fn read(disk: &SimDisk, known: Option<u32>) -> Result<Log, DiskError> {
+fn read(disk: &SimDisk, known: Option<u32>) -> Result<Vec<Vec<u8>>, DiskError> {
     Volume::open(disk.device(), &key())?.list()[0]
         .0
         .read_log(known)
@@ -36,7 +36,7 @@ fn read(disk: &SimDisk, known: Option<u32>) -> Result<Log, DiskError> {
 #[test]
 fn a_power_cut_loses_at_most_the_record_that_was_not_acknowledged() {
     let records = records(&[0, 4_072, 4_073, 300_000, 9]);
-    let (mut kept_unacknowledged, mut unmarked) = (0, 0);
+    let mut kept_unacknowledged = 0;
     for seed in 0..30 {
         for ios in 0..18 {
             let disk = SimDisk::new(1 << 20, [512, 4096][seed as usize % 2], seed * 100 + ios);
@@ -45,15 +45,14 @@ fn a_power_cut_loses_at_most_the_record_that_was_not_acknowledged() {
             let acknowledged = records.iter().take_while(|r| log.append(r).is_ok()).count();
             disk.reboot();
             let found = read(&disk, None).unwrap();
-            assert!((acknowledged..=acknowledged + 1).contains(&found.records.len()));
-            assert!(records.starts_with(&found.records));
-            kept_unacknowledged += found.records.len() - acknowledged;
-            unmarked += usize::from(found.has_unmarked_record);
+            assert!((acknowledged..=acknowledged + 1).contains(&found.len()));
+            assert!(records.starts_with(&found));
+            kept_unacknowledged += found.len() - acknowledged;
             let pinned = read(&disk, Some(acknowledged as u32)).unwrap();
-            assert!(pinned.records == records[..acknowledged]);
+            assert!(pinned == records[..acknowledged]);
         }
     }
-    assert!(kept_unacknowledged > 0 && unmarked > kept_unacknowledged);
+    assert!(kept_unacknowledged > 0);
 }
 
 #[test]
@@ -81,7 +80,7 @@ fn no_damaged_swapped_or_replayed_sector_shortens_a_log() {
                 }
             });
             match read(&disk, None) {
-                Ok(found) => assert!(found.records == records, "{at}, {attack}"),
+                Ok(found) => assert!(found == records, "{at}, {attack}"),
                 Err(error) => refused += usize::from(matches!(error, DiskError::Damaged(_))),
             }
         }

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use sottovec_annsearch::{Index, IndexLoader, Layout, Sketches};
-use sottovec_disk::Stream;
+use sottovec_disk::{DiskError, Stream};
 
 use super::Points;
 use super::ids::Ids;
@@ -100,7 +100,7 @@ impl Base {
         };
         Ok(Self {
             snapshot,
-            ids: Ids::new(ids),
+            ids: Ids::new(ids).ok_or(DiskError::Damaged("a snapshot"))?,
             vectors,
         })
     }
@@ -116,8 +116,13 @@ impl Base {
         }
     }
 
+    /// `None` if there is no model, or it may have been trained on next to nothing.
     pub(crate) fn new_sketches(&self) -> Option<Sketches> {
-        self.oblivious().map(|base| Sketches::new(&base.index))
+        let descriptor = &self.snapshot.descriptor;
+        let is_trained = descriptor.upserts_until_training > 0
+            && descriptor.points_max > descriptor.layout.capacity() / 2;
+        let base = self.oblivious().filter(|_| is_trained);
+        base.map(|base| Sketches::new(&base.index))
     }
 
     /// Loads the ORAMs anew, if they have been discarded.

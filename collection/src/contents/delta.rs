@@ -78,6 +78,12 @@ impl Delta {
         self.rows.dead = NodeSet::first(self.rows.points.len() as u32);
     }
 
+    /// Deletes all that came before. What comes next may be nothing like what the model knows.
+    pub(crate) fn clear(&mut self) {
+        self.kill_all();
+        (self.has_cleared, self.sketches) = (true, None);
+    }
+
     /// Adds a point whose id has no live row.
     pub(crate) fn push(&mut self, id: StoredId, vector: impl Iterator<Item = f32>) {
         self.latest.insert(id, Some(self.rows.points.len() as u32));

@@ -13,14 +13,16 @@ pub(crate) struct Ids {
 impl Ids {
     pub(crate) const BYTES_PER_SLOT: usize = size_of::<StoredId>() + size_of::<u32>();
 
-    pub(crate) fn new(by_slot: Vec<StoredId>) -> Self {
+    /// `None` if an id repeats.
+    pub(crate) fn new(by_slot: Vec<StoredId>) -> Option<Self> {
         let mut slots_in_order: Vec<u32> = (0..by_slot.len() as u32).collect();
         slots_in_order.retain(|&slot| by_slot[slot as usize] != StoredId::NONE);
         slots_in_order.sort_unstable_by_key(|&slot| &by_slot[slot as usize]);
-        Self {
+        let is_before = |&a: &u32, &b: &u32| by_slot[a as usize] < by_slot[b as usize];
+        slots_in_order.is_sorted_by(is_before).then_some(Self {
             by_slot,
             slots_in_order,
-        }
+        })
     }
 
     pub(crate) fn points(&self) -> usize {

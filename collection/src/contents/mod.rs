@@ -61,8 +61,7 @@ impl Contents {
                 Edit::Clear => {
                     self.dead = Arc::new(NodeSet::first(self.base.layout().capacity()));
                     self.frozen.iter_mut().for_each(Delta::kill_all);
-                    self.active.kill_all();
-                    self.active.has_cleared = true;
+                    self.active.clear();
                     self.points = 0;
                 }
             }
@@ -79,7 +78,11 @@ impl Contents {
 
     /// Sets the active delta aside for a merge.
     pub(crate) fn freeze(&mut self) {
-        let fresh = Delta::new(self.base.layout().dimension(), self.base.new_sketches());
+        let sketches = self
+            .base
+            .new_sketches()
+            .filter(|_| !self.active.has_cleared);
+        let fresh = Delta::new(self.base.layout().dimension(), sketches);
         let earlier = self
             .frozen
             .replace(std::mem::replace(&mut self.active, fresh));

@@ -47,9 +47,11 @@ impl Points {
     pub(crate) fn push(&mut self, id: StoredId, vector: impl Iterator<Item = f32>) {
         let rows = 1 << self.shift;
         if self.len.is_multiple_of(rows) {
+            // The first grows as it fills, since most collections are small.
+            let room = rows.min(self.len);
             self.chunks.push(Arc::new(Chunk {
-                ids: Vec::with_capacity(rows),
-                components: Vec::with_capacity(rows * self.dimension),
+                ids: Vec::with_capacity(room),
+                components: Vec::with_capacity(room * self.dimension),
             }));
         }
         let chunk = Arc::make_mut(&mut self.chunks[self.len >> self.shift]);

@@ -27,9 +27,9 @@ pub(crate) const LISTING_COST: Cost = Cost {
     memory: 4 << 10,
     disk: 8 << 10,
 };
-/// A thread's stack, and the buffers of a log.
+/// A thread, its queue, a log's ring and the first pages of a delta.
 const FIXED_COST: Cost = Cost {
-    memory: 64 << 10,
+    memory: 128 << 10,
     disk: 0,
 };
 
@@ -113,20 +113,27 @@ impl Journal {
         self.booking.resize(cost)
     }
 
-    /// Takes note of what the log was found to hold. `unmarked` names each segment whose mark lags,
-    /// with its number of records, which goes into the catalogue so that damage to the last shows.
-    pub(crate) fn replayed(&mut self, log: Tally, unmarked: &[(usize, u32)]) -> Result<(), Cause> {
+    /// Takes note of what the log was found to hold. The `counts` of its segments' records go into
+    /// the catalogue, so that no later opening can find more or fewer.
+    pub(crate) fn replayed(&mut self, log: Tally, counts: &[u32]) -> Result<(), Cause> {
         self.check_listed()?;
-        if !unmarked.is_empty() {
-            let mut stored = self.stored.clone();
-            for &(segment, records) in unmarked {
-                stored.segments[segment].records = Some(records);
+        let mut stored = self.stored.clone();
+        if stored
+            .segments
+            .iter()
+            .any(|segment| segment.records.is_none())
+        {
+            for (segment, &records) in stored.segments.iter_mut().zip(counts) {
+                segment.records = Some(records);
             }
             self.commit(stored, Change::default())?;
         }
         self.active = log;
-        let cost = self.resting_cost()?;
-        self.booking.set(cost);
+        // With less room than before the restart, it can still be read.
+        let (resting, merging) = (self.resting_cost()?, self.cost(&log, !log.is_empty())?);
+        if self.booking.resize(merging).is_err() {
+            self.booking.set(resting);
+        }
         Ok(())
     }
 
@@ -259,7 +266,12 @@ impl Journal {
     /// The room for the collection with these `active` writes, and if `merges`, for merging them.
     fn cost(&self, active: &Tally, merges: bool) -> Result<Cost, Cause> {
         let (descriptor, frozen) = (self.descriptor(), self.frozen());
-        let merges = frozen.iter().chain(merges.then_some(active));
+        // One more merge must fit after these, or a collection could grow into a class in which
+        // not even a delete does.
+        let afterwards = Tally::of_one_delete();
+        let merges = frozen
+            .iter()
+            .chain([active, &afterwards].into_iter().filter(|_| merges));
         let deltas = (frozen.iter().chain([active])).map(|tally| tally.delta_cost(descriptor));
         let segments = (self.stored.segments.iter()).map(|s| segment_cost(s.stream.room_bytes()));
         let snapshots = peak_cost(descriptor, merges, &self.storage.options)?;
@@ -282,12 +294,11 @@ impl Journal {
 }
 
 pub(crate) fn segment_cost(room_bytes: u64) -> Cost {
-    Cost::of_disk(room_bytes) + LISTING_COST
+    Cost::of_disk(room_bytes) + Cost::of_memory(LogWriter::buffer_bytes(room_bytes)) + LISTING_COST
 }
 
 fn removal(stored: &Stored) -> Change {
     let mut change = Change::default();
-    change.remove(&stored.snapshot.stream);
-    (stored.segments.iter()).for_each(|segment| change.remove(&segment.stream));
+    stored.streams().for_each(|stream| change.remove(stream));
     change
 }

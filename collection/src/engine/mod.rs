@@ -96,23 +96,21 @@ impl Engine {
         lock(&self.journal).book_for_loading()?;
         let Stored { snapshot, segments } = self.pin()?;
         let mut contents = Contents::new(Base::load(snapshot, &self.storage, report)?);
-        let (mut tally, mut unmarked) = (Tally::default(), Vec::new());
-        for (index, segment) in segments.iter().enumerate() {
-            let log = segment.stream.read_log(segment.records)?;
-            for record in &log.records {
+        let (mut tally, mut counts) = (Tally::default(), Vec::new());
+        for segment in &segments {
+            let records = segment.stream.read_log(segment.records)?;
+            for record in &records {
                 let edits = Edit::decode(record, self.layout.dimension())?;
                 tally = tally.with(record, &edits);
                 contents.apply(&edits);
             }
-            if log.has_unmarked_record {
-                unmarked.push((index, log.records.len() as u32));
-            }
+            counts.push(records.len() as u32);
         }
         while let Some(sketched) = contents.active.sketch() {
             contents.active.add_sketches(&sketched);
         }
         let mut journal = lock(&self.journal);
-        journal.replayed(tally, &unmarked)?;
+        journal.replayed(tally, &counts)?;
         *(self.contents.write()).unwrap_or_else(PoisonError::into_inner) = Some(contents);
         Ok(())
     }

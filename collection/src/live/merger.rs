@@ -65,7 +65,7 @@ impl Merger {
 impl Live {
     /// Starts a merge in the background if the log has reached its limit.
     pub(super) fn merge_if_due(self: &Arc<Self>) {
-        if !self.engine.backlog().wants_merge {
+        if self.status.check_loaded().is_err() || !self.engine.backlog().wants_merge {
             return;
         }
         let mut state = lock(&self.merger.state);

@@ -68,7 +68,7 @@ impl Live {
     }
 
     pub(crate) fn read(&self, task: Task, ticket: Ticket) {
-        match self.inbox.try_send(Message::Read(task, ticket)) {
+        match self.inbox.try_send(Message::Read(task.into(), ticket)) {
             Err(TrySendError::Full(Message::Read(task, _))) => task.refuse(Cause::TooManyRequests),
             Err(TrySendError::Disconnected(Message::Read(task, _))) => task.refuse(Cause::Closed),
             _ => {}

@@ -12,7 +12,8 @@ use crate::error::Cause;
 use crate::{Error, Ticket, lock};
 
 pub(super) enum Message {
-    Read(Task, Ticket),
+    /// Boxed, as the queue has room for a thousand from the start.
+    Read(Box<Task>, Ticket),
     Close,
 }
 
@@ -93,7 +94,7 @@ impl Worker {
                 Some(Message::Read(task, _)) if self.live.status.is_dropped() => {
                     task.refuse(Cause::Dropped);
                 }
-                Some(Message::Read(task, _)) => reader.start(&self.live.engine, task),
+                Some(Message::Read(task, _)) => reader.start(&self.live.engine, *task),
                 Some(Message::Close) => return Break(()),
                 None => break,
             }

@@ -333,8 +333,8 @@ impl World {
                 outcome.note("merge into a larger class", capacity() > old_capacity);
                 outcome.note("read across a merge", has_work && is_reading);
             }
-            // Room that was booked is there. Only a restart can lose a booking.
-            Err(Cause::Dropped | Cause::VolumeFull { .. }) => {}
+            Err(Cause::Dropped) => {}
+            // Not even for room: every write that was admitted has that booked.
             Err(cause) => assert!(this.is_faulty, "{cause}"),
         }
     }

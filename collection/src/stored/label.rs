@@ -30,7 +30,7 @@ pub(crate) struct Descriptor {
     pub(crate) form: Form,
     /// The most points that the snapshot can hold, by the sizes of the requests that made it.
     pub(crate) points_max: u32,
-    /// After so many more upserts, the collection may have doubled or turned over.
+    /// After so many more upserts, the model may no longer fit the points.
     pub(crate) upserts_until_training: u32,
     /// The effort that the owner has set, for ten hits.
     pub(crate) effort: Option<u32>,
@@ -145,10 +145,11 @@ impl Label {
         let Some(mut rest) = bytes.strip_prefix(&[SEGMENT]) else {
             return Descriptor::decode(bytes).map(Self::Snapshot);
         };
-        Ok(Self::Segment {
+        let segment = Self::Segment {
             collection: take_u32(&mut rest)?,
             records: Some(take_u32(&mut rest)?).filter(|&records| records != UNCOUNTED),
-        })
+        };
+        (rest.is_empty().then_some(segment)).ok_or(Cause::UnknownFormat)
     }
 }
 

@@ -62,6 +62,11 @@ impl Stored {
         Ok(snapshots.into_iter().map(collection).collect())
     }
 
+    pub(crate) fn streams(&self) -> impl Iterator<Item = &Stream> {
+        let segments = self.segments.iter().map(|segment| &segment.stream);
+        segments.chain([&self.snapshot.stream])
+    }
+
     pub(crate) fn list(&self, change: &mut Change) {
         self.snapshot.list(change);
         for segment in &self.segments {

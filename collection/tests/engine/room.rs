@@ -69,10 +69,48 @@ fn a_full_volume_or_budget_refuses_writes_but_not_searches_or_a_drop() {
         let collection = database.collection("points").unwrap();
         assert_eq!(collection.info().unwrap().points, stored);
         assert_finds_itself(&database, "points", &vectors);
+        // It never grows into a class that is too large to merge.
+        collection.compact().unwrap();
+        collection.delete(&ids([0])).unwrap();
+        collection.compact().unwrap();
         assert!(database.drop_collection("points").unwrap());
         let again = database.create("points", &settings()).unwrap();
         again.upsert(&all[..stored / 2]).unwrap();
     }
+}
+
+#[test]
+fn an_acknowledged_write_keeps_the_room_for_its_merge_across_a_restart() {
+    let (device, vectors) = (SimDisk::new(12 << 20, 512, 1).device(), points(2_000, 1));
+    let database = create(&device);
+    let collection = import(&database, "points", &settings(), &vectors).unwrap();
+    collection.delete(&ids([1])).unwrap();
+    drop(database);
+
+    let database = reopen(&device);
+    let fits = |n: &usize| import(&database, &n.to_string(), &settings(), &vectors[..9]).is_ok();
+    assert!((0..).take_while(fits).count() > 1);
+    database.collection("points").unwrap().compact().unwrap();
+}
+
+#[test]
+fn a_write_that_is_admitted_during_a_slow_export_can_be_merged() {
+    let mut merges = 0;
+    for mebibytes in 6..14 {
+        let database = create(&SimDisk::new(mebibytes << 20, 512, 1).device());
+        let collection = import(&database, "points", &settings(), &points(6_000, 1)).unwrap();
+        let meddle = |_: Option<PointId>, _: &[f32]| {
+            for id in ids(0..2) {
+                if collection.delete(&[id]).is_ok() {
+                    collection.compact().unwrap();
+                    merges += 1;
+                }
+            }
+            ControlFlow::Break(())
+        };
+        assert_refused(collection.export(meddle), ErrorKind::Cancelled, "cancelled");
+    }
+    assert!((1..16).contains(&merges), "{merges}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sottovec_disk::IoKind;
+use sottovec_disk::{Fault, IoKind};
 
 use super::*;
 
@@ -113,6 +113,33 @@ fn a_changed_swapped_or_replayed_sector_gives_an_error_or_the_right_answer() {
         [[false, true], [true, false], [true, true]],
         "one sector harms one collection"
     );
+}
+
+#[test]
+fn a_torn_write_that_a_restart_dropped_cannot_be_completed_later() {
+    let disk = disk();
+    let database = create(&disk.device());
+    let collection = database.create("points", &small_settings()).unwrap();
+    collection.upsert(&small_points(0, 100)).unwrap();
+    let before = image(&disk);
+    disk.inject(Fault::Fail(IoKind::Sync), 0);
+    collection.clear().unwrap_err();
+    drop(database);
+    let torn = (before.iter().zip(image(&disk))).position(|(old, new)| *old != new);
+
+    for _ in ["torn", "completed"] {
+        disk.with_contents(|bytes| bytes[torn.unwrap() + 100] ^= 1);
+        let database = reopen(&disk.device());
+        assert_eq!(
+            database
+                .collection("points")
+                .unwrap()
+                .info()
+                .unwrap()
+                .points,
+            100
+        );
+    }
 }
 
 #[test]

@@ -71,6 +71,26 @@ fn a_large_delta_is_searched_by_its_hints_also_after_a_restart() {
 }
 
 #[test]
+fn points_unlike_those_that_the_model_knows_are_found_after_a_clear_or_a_turnover() {
+    let shrink = |vector: &Vec<f32>| vector.iter().map(|x| 9.0 + x / 1_000.0).collect();
+    let unlike: Vec<Vec<f32>> = points(50_000, 2).iter().map(shrink).collect();
+    let database = create(&SimDisk::new(256 << 20, 512, 1).device());
+    let finds_itself = |collection: &Collection, row: usize| {
+        collection.search(query(&unlike[row])).unwrap()[0].id == PointId::Integer(row as u64)
+    };
+
+    let cleared = import(&database, "cleared", &settings(), &points(3_000, 1)).unwrap();
+    cleared.clear().unwrap();
+    cleared.upsert(&numbered(0, &unlike)).unwrap();
+    assert!((0..20).all(|row| finds_itself(&cleared, row)));
+
+    let replaced = import(&database, "replaced", &settings(), &points(3_000, 1)).unwrap();
+    replaced.upsert(&numbered(0, &unlike[..3_000])).unwrap();
+    replaced.compact().unwrap();
+    assert!((0..20).all(|row| finds_itself(&replaced, row)));
+}
+
+#[test]
 fn a_restart_with_another_limit_moves_a_collection_into_memory_or_behind_oram() {
     let (device, vectors) = (disk().device(), points(2_000, 1));
     let database = create_with(&device, &Options::default());
