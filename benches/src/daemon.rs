@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use sottovec_client::api::ImportOptions;
+use sottovec_client::api::CollectionOptions;
 use sottovec_client::{Client, Vectors};
 
 use crate::machine::{Cores, Process};
@@ -83,7 +83,7 @@ impl Daemon {
     pub(crate) async fn import(
         &self,
         vectors: &Vectors,
-        options: &ImportOptions,
+        options: &CollectionOptions,
     ) -> Result<ImportCost> {
         let cpu = || anyhow::Ok(self.process().cpu_seconds()? + Process::current().cpu_seconds()?);
         let (started, cpu_before) = (Instant::now(), cpu()?);

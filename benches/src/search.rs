@@ -5,7 +5,7 @@ mod contender;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use sottovec_client::api::{ImportOptions, Profile};
+use sottovec_client::api::{CollectionOptions, Profile};
 
 use self::contender::Contender;
 use crate::dataset::{Dataset, Pass};
@@ -115,7 +115,7 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
 }
 
 /// Each configuration's name, folder and settings. The first is the one that is judged.
-fn configurations(options: &Options) -> Vec<(&'static str, &'static str, ImportOptions)> {
+fn configurations(options: &Options) -> Vec<(&'static str, &'static str, CollectionOptions)> {
     let default = options.setup.collection_options();
     let mut configurations = vec![("default", "default", default.clone())];
     if options.paper {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use sottovec_client::api::{Distance, ImportOptions};
+use sottovec_client::api::{CollectionOptions, Distance};
 use tempfile::TempDir;
 
 #[derive(clap::Args)]
@@ -31,8 +31,8 @@ impl Setup {
         Ok(tempfile::tempdir_in(self.folder()?)?)
     }
 
-    pub(crate) fn collection_options(&self) -> ImportOptions {
-        ImportOptions::new(match self.cosine {
+    pub(crate) fn collection_options(&self) -> CollectionOptions {
+        CollectionOptions::new(match self.cosine {
             true => Distance::Cosine,
             false => Distance::Euclid,
         })

@@ -34,7 +34,7 @@ pub enum Profile {
 /// The settings of a new collection, whether it is imported or created empty.
 #[derive(Clone, Debug, Default, Eq, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct ImportOptions {
+pub struct CollectionOptions {
     /// How vectors are compared.
     pub distance: Distance,
     /// The shape of the index and the ORAMs.
@@ -43,7 +43,7 @@ pub struct ImportOptions {
     pub hint_bytes: Option<usize>,
 }
 
-impl ImportOptions {
+impl CollectionOptions {
     /// The default settings for this distance.
     pub fn new(distance: Distance) -> Self {
         Self {
@@ -62,7 +62,7 @@ pub struct CollectionInfo {
     /// The components of each vector.
     pub dimension: usize,
     /// What it was made with, defaults filled in.
-    pub options: ImportOptions,
+    pub options: CollectionOptions,
     /// The capacity class of its snapshot, which the host sees in place of the number of points.
     pub capacity: usize,
     /// Whether it is held in memory, and searched exactly.

@@ -4,13 +4,13 @@
 //! reply. Use it on loopback, where the daemon listens.
 //!
 //! ```no_run
-//! use sottovec_client::api::{Distance, ImportOptions, Query};
+//! use sottovec_client::api::{Distance, CollectionOptions, Query};
 //! use sottovec_client::{Client, Vectors};
 //!
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
 //! let client = Client::new("http://127.0.0.1:6333")?;
 //! let vectors = Vectors::open("embeddings.npy")?;
-//! client.import("notes", &vectors, &ImportOptions::new(Distance::Cosine)).await?;
+//! client.import("notes", &vectors, &CollectionOptions::new(Distance::Cosine)).await?;
 //!
 //! for hit in client.query("notes", &Query::new(vectors.row(0), 10)).await? {
 //!     println!("{} {}", hit.id, hit.score);

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::thread::{self, JoinHandle};
 
-use sottovec_client::api::{Distance, Hit, ImportOptions, Point, PointId, Query};
+use sottovec_client::api::{CollectionOptions, Distance, Hit, Point, PointId, Query};
 use sottovec_client::{Client, ClientError, Vectors};
 
 const DONE: &str = r#"{"result":true,"status":"ok","time":0}"#;
@@ -116,7 +116,7 @@ async fn rows_are_sent_only_when_the_daemon_asks() {
         // Once rows have been sent, not even a 503 makes the client start again.
         ready.reply(503, REFUSED);
     });
-    let options = ImportOptions::new(Distance::Dot);
+    let options = CollectionOptions::new(Distance::Dot);
     let error = client.import("c", &two_vectors(), &options).await;
     let error = error.unwrap_err();
     assert_eq!(error.status(), Some(503));

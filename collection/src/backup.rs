@@ -85,7 +85,10 @@ pub(crate) fn restore(
         let (label_bytes, mut label) = (read_u32(&mut archive)?, [0; MAX_LABEL_BYTES]);
         archive.read_exact(&mut label)?;
         let mut descriptor = Descriptor::decode(label.get(..label_bytes).ok_or(MALFORMED)?)?;
-        let claim = Claim::new(registry, &descriptor.name, false)?;
+        let claim = Claim::new(registry, &descriptor.name, false).map_err(|cause| match cause {
+            Cause::AlreadyExists(name) => Cause::RestoredNameTaken(name),
+            cause => cause,
+        })?;
         descriptor.number = claim.number;
         let mut booking = Booking::new(&storage.budget);
         booking.resize(Journal::cost_of(&descriptor, storage)?)?;

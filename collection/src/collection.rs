@@ -149,11 +149,11 @@ impl Collection {
 
     /// Shows `visit` every point as of now, while reads and writes go on, until it breaks.
     ///
-    /// Among the points comes padding, with no id and a vector of zeros, so that the number of
-    /// visits follows from public facts. Whatever leaves the machine should include it.
+    /// Among the points comes `None` as padding, so that the number of visits follows from public
+    /// facts. Whatever leaves the machine should have a row for each.
     pub fn export(
         &self,
-        visit: impl FnMut(Option<PointId>, &[f32]) -> ControlFlow<()>,
+        visit: impl FnMut(Option<&Point>) -> ControlFlow<()>,
     ) -> Result<(), Error> {
         let export = Export::of(&self.loaded()?.engine)?;
         Ok(export.visit_all(visit)?)

@@ -10,7 +10,8 @@ use crate::{MAX_EFFORT, MAX_LIMIT};
 
 /// Why an operation failed. The message names the cause and the remedy.
 ///
-/// Only a message of kind [`ErrorKind::Internal`] is free of the caller's data, and fit for a log.
+/// Only messages of the kinds [`ErrorKind::Internal`] and [`ErrorKind::NoRoom`] hold nothing but
+/// public facts, and are fit for a log.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct Error(Arc<Cause>);
@@ -89,6 +90,10 @@ pub(crate) enum Cause {
     Dropped,
     #[error("a collection of that name already exists; choose another name than {0:?}")]
     AlreadyExists(String),
+    #[error(
+        "a collection of the backup already exists; restore to another volume, or first drop {0:?}"
+    )]
+    RestoredNameTaken(String),
     #[error("another import is running; try again when it has finished")]
     ImportRunning,
     #[error("too many requests are waiting; try again, with fewer at a time")]
@@ -154,7 +159,7 @@ impl Error {
             | Cause::Points
             | Cause::Settings(_) => ErrorKind::OutOfRange,
             Cause::NotFound(_) | Cause::Dropped => ErrorKind::NotFound,
-            Cause::AlreadyExists(_) => ErrorKind::AlreadyExists,
+            Cause::AlreadyExists(_) | Cause::RestoredNameTaken(_) => ErrorKind::AlreadyExists,
             Cause::ImportRunning | Cause::TooManyRequests => ErrorKind::Busy,
             Cause::Loading => ErrorKind::Loading,
             Cause::VolumeFull { .. }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use sottovec_annsearch::{NodeId, NodeSet};
 
-use crate::PointId;
 use crate::budget::{Booking, Cost};
 use crate::contents::Rows;
 use crate::engine::Engine;
 use crate::error::Cause;
 use crate::point::point_vector;
 use crate::stored::Snapshot;
+use crate::{Point, PointId};
 
 /// A collection as it was at one moment.
 pub(crate) struct Export {
@@ -44,11 +44,10 @@ impl Export {
     /// Visits each slot of the snapshot and each row of the deltas, live or not.
     pub(crate) fn visit_all(
         self,
-        mut visit: impl FnMut(Option<PointId>, &[f32]) -> ControlFlow<()>,
+        mut visit: impl FnMut(Option<&Point>) -> ControlFlow<()>,
     ) -> Result<(), Cause> {
-        let zeros = vec![0.0; self.snapshot.descriptor.layout.dimension()];
         let mut show = |id: Option<PointId>, vector: &[f32]| {
-            let flow = visit(id, if id.is_some() { vector } else { &zeros });
+            let flow = visit(id.map(|id| Point::new(id, vector.to_vec())).as_ref());
             flow.continue_value().ok_or(Cause::Cancelled)
         };
         let (mut slots, mut vector) = ((0..).map(NodeId), Vec::new());

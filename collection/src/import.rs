@@ -19,7 +19,7 @@ use crate::registry::Claim;
 use crate::settings::SMALLEST_CLASS;
 use crate::storage::Storage;
 use crate::stored::{Descriptor, Snapshot};
-use crate::{Collection, Error, ImportMonitor, PointId, Stage};
+use crate::{Collection, Error, ImportMonitor, Point, PointId, Stage};
 
 /// Each run rewrites all that came before, so more would take too long.
 const RUNS_MAX: usize = 64;
@@ -142,7 +142,7 @@ impl Import {
 
     /// Like [`push`](Self::push), for one whole row with an id of its own. If an id repeats, its
     /// last row counts.
-    pub fn push_point(&mut self, id: PointId, vector: &[f32]) -> Result<(), Error> {
+    pub fn push_point(&mut self, Point { id, vector }: &Point) -> Result<(), Error> {
         let (index, expected) = (self.received, self.layout.dimension());
         let found = self.partial_row.len() + vector.len();
         if found != expected || !self.partial_row.is_empty() {
@@ -154,7 +154,7 @@ impl Import {
             return Err(cause.into());
         }
         self.check(vector)?;
-        Ok(self.take(id.into(), &mut vector.to_vec())?)
+        Ok(self.take((*id).into(), &mut vector.clone())?)
     }
 
     /// A way to watch or cancel this import from another thread.

@@ -164,14 +164,16 @@ impl Bins {
                 .open(Nonce([chunk, 0, 0]), self.io.buffer(buffer), &mut text)?;
             self.prefetch(chunk + DEPTH)?;
             let (count, entries) = text.split_first_chunk().expect("a chunk fills a page");
-            for entry in entries
-                .chunks(self.entry_bytes)
-                .take(u32::from_le_bytes(*count) as usize)
-            {
+            let entries =
+                (entries.chunks(self.entry_bytes)).take(u32::from_le_bytes(*count) as usize);
+            // All are looked up before any is used, so that their cache misses overlap.
+            let leaves = entries.clone().map(|entry| positions.leaf(entry_id(entry)));
+            for (leaf, entry) in Vec::from_iter(leaves).into_iter().zip(entries) {
                 let cell = self.pool.insert(entry)?;
-                self.pool.push(bin, cell);
+                self.pool.push(self.leaf_list(leaf), cell);
             }
         }
+        // These never left memory.
         while let Some(cell) = self.pool.pop(bin) {
             let leaf = positions.leaf(entry_id(self.pool.entry(cell)));
             self.pool.push(self.leaf_list(leaf), cell);

@@ -1,6 +1,6 @@
 //! Blocks in memory: a fixed number of cells, threaded on numbered lists.
 
-use memmap2::MmapMut;
+use memmap2::{Advice, MmapMut};
 
 use crate::shape::ID_BYTES;
 use crate::{BlockId, OramError};
@@ -41,8 +41,11 @@ impl Pool {
             previous: node,
             next: node,
         };
+        let entries = MmapMut::map_anon(bytes).map_err(|_| OramError::OutOfMemory(bytes))?;
+        // Cells are used at random, and a miss of the TLB is dear in a VM. A refusal only costs that.
+        let _ = entries.advise(Advice::HugePage);
         Ok(Self {
-            entries: MmapMut::map_anon(bytes).map_err(|_| OramError::OutOfMemory(bytes))?,
+            entries,
             entry_bytes,
             cells,
             links: (0..cells + lists).map(alone).collect(),

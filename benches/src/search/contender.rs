@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use sottovec_client::api::ImportOptions;
+use sottovec_client::api::CollectionOptions;
 
 use crate::daemon::{Daemon, ImportCost};
 use crate::dataset::{Dataset, LIMIT, Pass};
@@ -23,7 +23,7 @@ impl<'a> Contender<'a> {
     /// Imports the data set unless `home` has it, then starts a daemon afresh.
     pub(super) async fn prepare(
         name: &'static str,
-        options: &ImportOptions,
+        options: &CollectionOptions,
         dataset: &'a Dataset,
         home: &Path,
         cores: &Cores,

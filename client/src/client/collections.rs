@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Client, collection_path, encode};
 use crate::ClientError;
-use crate::api::{CollectionInfo, Distance, ImportOptions, Profile};
+use crate::api::{CollectionInfo, CollectionOptions, Distance, Profile};
 
 impl Client {
     /// The names of the collections, in order.
@@ -43,7 +43,7 @@ impl Client {
         &self,
         collection: &str,
         dimension: usize,
-        options: &ImportOptions,
+        options: &CollectionOptions,
     ) -> Result<(), ClientError> {
         let body = json!({
             "vectors": {"size": dimension, "distance": options.distance},
@@ -91,7 +91,7 @@ impl Client {
         Ok(CollectionInfo {
             points: description.points_count,
             dimension: params.vectors.size,
-            options: ImportOptions {
+            options: CollectionOptions {
                 distance: params.vectors.distance,
                 profile: sottovec.profile,
                 hint_bytes: sottovec.hint_bytes,

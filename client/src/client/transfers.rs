@@ -9,7 +9,7 @@ use hyper::{Method, Response, StatusCode};
 use serde::de::IgnoredAny;
 
 use super::{Backoff, Client, collection_path};
-use crate::api::{ImportOptions, ImportProgress, Point};
+use crate::api::{CollectionOptions, ImportProgress, Point};
 use crate::connection::Connection;
 use crate::{ClientError, Vectors, rows, upload};
 
@@ -22,7 +22,7 @@ impl Client {
         &self,
         collection: &str,
         vectors: &Vectors,
-        options: &ImportOptions,
+        options: &CollectionOptions,
     ) -> Result<(), ClientError> {
         let path = format!(
             "{}?points={}&dimension={}&{}{}",

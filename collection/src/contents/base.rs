@@ -1,6 +1,7 @@
 //! A snapshot in the form in which it is searched.
 
 use std::sync::Mutex;
+use std::{panic, thread};
 
 use sottovec_annsearch::{Index, IndexLoader, Layout, Sketches};
 use sottovec_disk::{DiskError, Stream};
@@ -13,7 +14,7 @@ use crate::error::Cause;
 use crate::point::{StoredId, point_vector};
 use crate::progress::{Report, Stage};
 use crate::storage::Storage;
-use crate::stored::{Descriptor, Form, Record, Snapshot};
+use crate::stored::{Descriptor, Form, Record, Snapshot, SnapshotReader};
 use crate::{Options, lock};
 
 /// The share of a load that reading the snapshot takes. Writing the ORAMs takes the rest.
@@ -71,36 +72,13 @@ impl Base {
         storage: &Storage,
         report: Report<'_>,
     ) -> Result<Self, Cause> {
-        let (descriptor, layout) = (&snapshot.descriptor, &snapshot.descriptor.layout);
-        let mut ids = Vec::with_capacity(descriptor.slots() as usize);
-        let vectors = if storage.options.is_resident(descriptor) {
-            let mut points = Points::new(layout.dimension());
-            snapshot.read()?.visit_all(|records, done| {
-                for record in records {
-                    ids.push(record.id);
-                    points.push(record.id, point_vector(record.point));
-                }
-                report(Stage::Loading, done)
-            })?;
-            Vectors::Resident(points)
-        } else {
-            let mut index = None;
-            let orams = load_orams(&snapshot, storage, report, |model, record| {
-                let index = match &mut index {
-                    Some(index) => index,
-                    None => index.insert(IndexLoader::new(layout, model)?),
-                };
-                ids.push(record.id);
-                Ok(index.push((record.id != StoredId::NONE).then_some(record.hint_record))?)
-            })?;
-            Vectors::Oblivious(Box::new(Oblivious {
-                index: index.expect("an index has slots").finish(),
-                orams: Mutex::new(Some(orams)),
-            }))
+        let (ids, vectors) = match storage.options.is_resident(&snapshot.descriptor) {
+            true => load_resident(&snapshot, report)?,
+            false => load_oblivious(&snapshot, storage, report)?,
         };
         Ok(Self {
             snapshot,
-            ids: Ids::new(ids).ok_or(DiskError::Damaged("a snapshot"))?,
+            ids: ids.ok_or(DiskError::Damaged("a snapshot"))?,
             vectors,
         })
     }
@@ -128,30 +106,72 @@ impl Base {
     /// Loads the ORAMs anew, if they have been discarded.
     pub(crate) fn heal(&self, storage: &Storage, report: Report<'_>) -> Result<(), Cause> {
         if let Some(base) = self.oblivious().filter(|base| lock(&base.orams).is_none()) {
-            let orams = load_orams(&self.snapshot, storage, report, |_, _| Ok(()))?;
-            *lock(&base.orams) = Some(orams);
+            let loader = OramsLoader::new(self.layout(), &*storage.scratch)?;
+            let loader = feed(loader, self.snapshot.read()?, report, |_| Ok(()))?;
+            *lock(&base.orams) = Some(finish(loader, report)?);
         }
         Ok(())
     }
 }
 
-/// Shows `observe` the model and each record on the way.
-fn load_orams(
+fn load_resident(snapshot: &Snapshot, report: Report<'_>) -> Result<(Option<Ids>, Vectors), Cause> {
+    let mut points = Points::new(snapshot.descriptor.layout.dimension());
+    snapshot.read()?.visit_all(|records, done| {
+        (records.iter()).for_each(|record| points.push(record.id, point_vector(record.point)));
+        report(Stage::Loading, done)
+    })?;
+    let ids = (0..points.len()).map(|slot| points.get(slot).0).collect();
+    Ok((Ids::new(ids), Vectors::Resident(points)))
+}
+
+fn load_oblivious(
     snapshot: &Snapshot,
     storage: &Storage,
     report: Report<'_>,
-    mut observe: impl FnMut(&[u8], &Record<'_>) -> Result<(), Cause>,
-) -> Result<Orams, Cause> {
-    let mut loader = OramsLoader::new(&snapshot.descriptor.layout, &*storage.scratch)?;
+) -> Result<(Option<Ids>, Vectors), Cause> {
+    let layout = &snapshot.descriptor.layout;
+    let loader = OramsLoader::new(layout, &*storage.scratch)?;
     let mut reader = snapshot.read()?;
-    let model = std::mem::take(&mut reader.model);
+    let mut index = IndexLoader::new(layout, &std::mem::take(&mut reader.model))?;
+    let mut ids = Vec::with_capacity(layout.capacity() as usize);
+    let loader = feed(loader, reader, report, |record| {
+        ids.push(record.id);
+        Ok(index.push((record.id != StoredId::NONE).then_some(record.hint_record))?)
+    })?;
+    // Sorting makes no I/O, so it can run beside the ORAMs' without changing the order of that.
+    thread::scope(|scope| {
+        let sorting =
+            thread::Builder::new().spawn_scoped(scope, || (Ids::new(ids), index.finish()));
+        let sorting = sorting.map_err(Cause::Thread)?;
+        let orams = Mutex::new(Some(finish(loader, report)?));
+        let (ids, index) = sorting
+            .join()
+            .unwrap_or_else(|panic| panic::resume_unwind(panic));
+        Ok((
+            ids,
+            Vectors::Oblivious(Box::new(Oblivious { index, orams })),
+        ))
+    })
+}
+
+/// Gives the loader every record, and shows each to `observe` too.
+fn feed(
+    mut loader: OramsLoader,
+    reader: SnapshotReader<'_>,
+    report: Report<'_>,
+    mut observe: impl FnMut(&Record<'_>) -> Result<(), Cause>,
+) -> Result<OramsLoader, Cause> {
     reader.visit_all(|records, done| {
         for record in records {
-            observe(&model, record)?;
+            observe(record)?;
             loader.push(record)?;
         }
         report(Stage::Loading, READING_SHARE * done)
     })?;
+    Ok(loader)
+}
+
+fn finish(loader: OramsLoader, report: Report<'_>) -> Result<Orams, Cause> {
     let rest = |done| report(Stage::Loading, READING_SHARE + (1.0 - READING_SHARE) * done);
     let orams = loader.finish(|done| drop(rest(done)))?;
     rest(1.0).map(|()| orams)

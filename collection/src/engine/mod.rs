@@ -1,4 +1,4 @@
-//! One collection's whole logic, with no threads and no clock: loading, writing and merging here,
+//! One collection's whole logic, with no clock and no thread that outlives a call: loading, writing and merging here,
 //! and reading in [`Reader`]. The three may run at once. `live` gives them threads, and the
 //! simulation interleaves them under a seed.
 

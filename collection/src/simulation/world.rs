@@ -348,8 +348,8 @@ impl World {
 fn load_and_export(engine: &Engine) -> Result<Points, Cause> {
     engine.load(&|_, _| Ok(()))?;
     let mut points = BTreeMap::new();
-    Export::of(engine)?.visit_all(|id, vector| {
-        let twin = id.and_then(|id| points.insert(id, vector.to_vec()));
+    Export::of(engine)?.visit_all(|point| {
+        let twin = point.and_then(|point| points.insert(point.id, point.vector.clone()));
         assert!(twin.is_none(), "an id has two points");
         ControlFlow::Continue(())
     })?;

@@ -10,7 +10,7 @@ use sottovec_disk::{Change, Stream};
 
 use self::label::Label;
 pub(crate) use self::label::{Descriptor, Form};
-pub(crate) use self::snapshot::{Record, Snapshot};
+pub(crate) use self::snapshot::{Record, Snapshot, SnapshotReader};
 pub(crate) use self::write::{Edit, MAX_WRITE_BYTES, Write};
 use crate::error::Cause;
 

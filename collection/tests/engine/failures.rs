@@ -56,7 +56,10 @@ fn long_query(vector: &[f32]) -> Query {
 }
 
 fn slot_reads(trace: Vec<IoEvent>) -> usize {
-    trace.iter().filter(|event| (1..=1024).contains(&event.bytes)).count()
+    trace
+        .iter()
+        .filter(|event| (1..=1024).contains(&event.bytes))
+        .count()
 }
 
 #[test]

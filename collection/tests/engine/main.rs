@@ -121,11 +121,9 @@ type Contents = BTreeMap<PointId, Vec<f32>>;
 
 fn contents(collection: &Collection) -> Result<Contents, Error> {
     let mut points = Contents::new();
-    collection.export(|id, vector| {
-        assert!(
-            id.and_then(|id| points.insert(id, vector.to_vec()))
-                .is_none()
-        );
+    collection.export(|point| {
+        let twin = point.and_then(|point| points.insert(point.id, point.vector.clone()));
+        assert_eq!(twin, None);
         ControlFlow::Continue(())
     })?;
     Ok(points)

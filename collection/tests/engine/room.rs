@@ -99,7 +99,7 @@ fn a_write_that_is_admitted_during_a_slow_export_can_be_merged() {
     for mebibytes in 6..14 {
         let database = create(&SimDisk::new(mebibytes << 20, 512, 1).device());
         let collection = import(&database, "points", &settings(), &points(6_000, 1)).unwrap();
-        let meddle = |_: Option<PointId>, _: &[f32]| {
+        let meddle = |_: Option<&Point>| {
             for id in ids(0..2) {
                 if collection.delete(&[id]).is_ok() {
                     collection.compact().unwrap();
@@ -125,7 +125,7 @@ fn an_import_in_several_runs_finds_as_much_and_lets_the_last_of_an_id_count() {
     let mut expected = Contents::new();
     for (row, vector) in vectors.iter().enumerate() {
         let id = PointId::Uuid(row as u128 % 19_000);
-        import.push_point(id, vector).unwrap();
+        import.push_point(&Point::new(id, vector.clone())).unwrap();
         expected.insert(id, vector.clone());
     }
     assert!(!recorder.take().is_empty(), "it took only one run");

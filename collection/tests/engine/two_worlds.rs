@@ -73,7 +73,7 @@ fn live_through(world: &World, device: &Device, options: &Options) -> Vec<IoEven
     let collection = database.collection(&world.name).unwrap();
     delete(&collection, LATE_DELETE, 1_000);
     let mut visits = 0;
-    let count = |_, _: &[f32]| {
+    let count = |_: Option<&Point>| {
         visits += 1;
         ControlFlow::Continue(())
     };

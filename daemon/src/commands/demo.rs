@@ -12,7 +12,7 @@ use std::{env, future};
 
 use anyhow::{Context, Result};
 use sottovec_client::Client;
-use sottovec_client::api::{Distance, ImportOptions, Query};
+use sottovec_client::api::{CollectionOptions, Distance, Query};
 use sottovec_collection::{Database, Options};
 use sottovec_disk::{Device, DeviceOptions, Volume, VolumeKey};
 use tracing::Level;
@@ -68,7 +68,7 @@ impl Demo {
 
 async fn show(client: &Client, dataset: &Dataset, device: &Device) -> Result<()> {
     let started = Instant::now();
-    let options = ImportOptions::new(Distance::Cosine);
+    let options = CollectionOptions::new(Distance::Cosine);
     import::with_progress(client, COLLECTION, &dataset.base, &options).await?;
     terminal::print(|out| report::import(out, dataset, started.elapsed()))?;
 

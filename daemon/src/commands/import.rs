@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use clap::builder::RangedU64ValueParser;
 use indicatif::ProgressBar;
-use sottovec_client::api::{Distance, ImportOptions, Profile};
+use sottovec_client::api::{CollectionOptions, Distance, Profile};
 use sottovec_client::{Client, Vectors};
 
 use super::{DaemonArguments, block_on, count, open_vectors};
@@ -83,8 +83,8 @@ impl Import {
         })
     }
 
-    fn options(&self) -> ImportOptions {
-        let mut options = ImportOptions::new(match self.distance {
+    fn options(&self) -> CollectionOptions {
+        let mut options = CollectionOptions::new(match self.distance {
             DistanceName::Cosine => Distance::Cosine,
             DistanceName::Euclid => Distance::Euclid,
             DistanceName::Dot => Distance::Dot,
@@ -103,7 +103,7 @@ pub(super) async fn with_progress(
     client: &Client,
     name: &str,
     vectors: &Vectors,
-    options: &ImportOptions,
+    options: &CollectionOptions,
 ) -> Result<()> {
     let bar = terminal::progress_bar("waiting", BAR_STEPS);
     tokio::select! {

@@ -113,7 +113,8 @@ async fn least_effort(
     target: f64,
     recall_at: impl AsyncFn(usize) -> Result<f64>,
 ) -> Result<(usize, f64)> {
-    let (mut too_little, mut enough) = (0, FIRST_EFFORT);
+    // A search makes at least one access for each hit.
+    let (mut too_little, mut enough) = (LIMIT - 1, FIRST_EFFORT);
     let mut reached = recall_at(enough).await?;
     while reached < target {
         ensure!(
@@ -150,7 +151,7 @@ mod tests {
     #[tokio::test]
     async fn the_least_effort_is_found_or_the_best_recall_is_named() {
         let rising = async |effort| Ok(effort as f64 / 32_768.0);
-        for least in [1, 15, 16, 17, 1000, MAX_EFFORT] {
+        for least in [LIMIT, 15, 16, 17, 1000, MAX_EFFORT] {
             let target = least as f64 / 32_768.0;
             assert_eq!(least_effort(target, rising).await.unwrap(), (least, target));
         }

@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::Response;
 use bytes::Bytes;
-use sottovec_collection::{Database, Error, ErrorKind};
+use sottovec_collection::{Database, ErrorKind};
 use sottovec_disk::VolumeKey;
 use tokio::sync::mpsc;
 use zeroize::Zeroizing;
@@ -36,9 +36,7 @@ pub(super) async fn restore(
         let (feed, rest) = mpsc::channel(PIECES_QUEUED_MAX);
         let restored = blocking("a restore", move || {
             let piece = Bytes::new();
-            let names = (daemon.database)
-                .restore(Inflow { piece, rest }, key.as_ref())
-                .map_err(refusal)?;
+            let names = (daemon.database).restore(Inflow { piece, rest }, key.as_ref())?;
             wait_until_loaded(&daemon.database, &names)?;
             Ok(names)
         });
@@ -47,19 +45,6 @@ pub(super) async fn restore(
         (restored.await).map_err(|refused| forwarded.err().unwrap_or(refused))
     })
     .await
-}
-
-/// The engine's remedy for a name that is taken is to choose another, which a restore cannot.
-fn refusal(error: Error) -> Refusal {
-    let is_taken = error.kind() == ErrorKind::AlreadyExists;
-    let mut refusal = Refusal::from(error);
-    if is_taken {
-        let cause = refusal
-            .message
-            .replacen("; choose another name than", ":", 1);
-        refusal.message = format!("{cause}; drop it, or restore to another volume");
-    }
-    refusal
 }
 
 fn backup_key(headers: &HeaderMap) -> Result<Option<VolumeKey>, Refusal> {

@@ -21,12 +21,12 @@ async fn start(daemon: &Daemon, name: NameInPath) -> Result<Response, Refusal> {
     let collection = daemon.collection(name)?;
     let dimension = collection.settings().dimension;
     let download = download::start("an export", move |out| {
-        Ok(
-            collection.export(|id, vector| match rows::write(out, id, vector) {
-                Ok(()) => ControlFlow::Continue(()),
-                Err(_) => ControlFlow::Break(()),
-            })?,
-        )
+        let zeros = vec![0.0; dimension];
+        Ok(collection.export(|point| {
+            let vector = point.map_or(&zeros, |point| &point.vector);
+            let written = rows::write(out, point.map(|point| point.id), vector);
+            written.map_or(ControlFlow::Break(()), ControlFlow::Continue)
+        })?)
     });
     let mut response = download.await?;
     (response.headers_mut()).insert("sottovec-dimension", dimension.into());

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use sottovec_collection::{Import, PointId};
+use sottovec_collection::{Import, Point, PointId};
 
 use super::reply::Refusal;
 
@@ -56,7 +56,7 @@ impl Decoder {
 
     pub(super) fn push(&mut self, piece: &[u8], import: &mut Import) -> Result<(), Refusal> {
         self.decode(piece, |id, vector| match id {
-            Some(id) => Ok(import.push_point(id, vector)?),
+            Some(id) => Ok(import.push_point(&Point::new(id, vector.into()))?),
             None => Ok(import.push(vector)?),
         })
     }

@@ -59,11 +59,7 @@ fn a_restore_that_is_refused_adds_nothing() {
     Collection::named(&daemon, "b").compact();
     succeeded(daemon.run("backup whole"));
     assert_eq!(request(&daemon, "DELETE /collections/a", "").result(), true);
-    failed(
-        daemon.run("restore whole"),
-        1,
-        "already exists: \"b\"; drop it",
-    );
+    failed(daemon.run("restore whole"), 1, "first drop \"b\"");
     assert_eq!(request(&daemon, "DELETE /collections/b", "").result(), true);
 
     let mut backup = sandbox.read("whole");

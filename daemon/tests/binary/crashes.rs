@@ -8,7 +8,7 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use rustix::process::Signal;
 use sottovec_client::Client;
-use sottovec_client::api::{Distance, ImportOptions, Point, PointId};
+use sottovec_client::api::{CollectionOptions, Distance, Point, PointId};
 
 use crate::support::{Daemon, Sandbox, assert_contains, block_on};
 
@@ -77,7 +77,7 @@ fn entry(point: &Point) -> (PointId, Vec<f32>) {
 }
 
 fn create(daemon: &Daemon) {
-    let options = ImportOptions::new(Distance::Euclid);
+    let options = CollectionOptions::new(Distance::Euclid);
     block_on(daemon.client().create_collection(NAME, DIMENSION, &options)).unwrap();
 }
 

@@ -1,7 +1,7 @@
 //! The routes for collections and points, and what they refuse.
 
 use serde_json::{Value, json};
-use sottovec_client::api::{Distance, ImportOptions, Point, PointId};
+use sottovec_client::api::{CollectionOptions, Distance, Point, PointId};
 
 use crate::collection::{Collection, numbered, point};
 use crate::http::request;
@@ -64,7 +64,7 @@ fn a_collection_is_created_listed_described_and_dropped() {
 fn the_rust_client_speaks_these_routes() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve("");
-    let (client, mut options) = (daemon.client(), ImportOptions::new(Distance::Dot));
+    let (client, mut options) = (daemon.client(), CollectionOptions::new(Distance::Dot));
     options.hint_bytes = Some(1);
     let points = [PointId::Integer(1), PointId::Uuid(1)].map(|id| Point::new(id, vec![0.1, 2.0]));
     let ids = points.each_ref().map(|point| point.id);
