@@ -30,12 +30,15 @@ pub struct Built {
 /// and on a pool of one thread the graph too. `progress` is called often, by one thread at a time,
 /// with the fraction of a stage that is done. If it breaks, the build stops and returns `None`.
 ///
+/// Training copies a sample of about `sample_bytes` at most. Less makes slightly worse hints.
+///
 /// # Panics
 ///
 /// If `vectors` has one of the wrong dimension, or more than the capacity.
 pub fn build(
     layout: &Layout,
     vectors: &[&[f32]],
+    sample_bytes: usize,
     seed: u64,
     progress: &(dyn Fn(BuildStage, f32) -> ControlFlow<()> + Sync),
 ) -> Option<Built> {
@@ -54,7 +57,7 @@ pub fn build(
     let sample = |rows| gather(vectors, &shuffled[..shuffled.len().min(rows)]);
     let mut model = Model::train(
         layout,
-        sample(Model::training_rows(layout)).concat(),
+        sample(Model::training_rows(layout, sample_bytes)).concat(),
         progress,
     )?;
 
@@ -170,9 +173,9 @@ impl Built {
 }
 
 /// The peak comes either in training, or at the end of linking.
-pub(crate) fn memory_bytes(layout: &Layout) -> u64 {
+pub(crate) fn memory_bytes(layout: &Layout, sample_bytes: usize) -> u64 {
     let points = u64::from(layout.capacity());
-    let training = Model::training_memory_bytes(layout);
+    let training = Model::training_memory_bytes(layout, sample_bytes);
     let hints = layout.hint_record_bytes() + layout.pruning_record_bytes() + size_of::<u16>();
     let linking = points * (hints + Graph::build_bytes_per_point(layout)) as u64;
     2 * layout.model_bytes() as u64 + points * size_of::<u32>() as u64 + training.max(linking)

@@ -222,8 +222,8 @@ impl Layout {
     }
 
     /// An estimate of the most memory that [`build()`] takes, beyond its input.
-    pub fn build_memory_bytes(&self) -> u64 {
-        build::memory_bytes(self)
+    pub fn build_memory_bytes(&self, sample_bytes: usize) -> u64 {
+        build::memory_bytes(self, sample_bytes)
     }
 
     /// The accesses of every search for `limit` hits.

@@ -22,7 +22,7 @@
 //! let points: Vec<[f32; 2]> = (0..1024).map(|i| [i as f32, 0.0]).collect();
 //! let layout = Layout::new(Metric::Euclid, Start::Seeded, 2, 1024, None)?;
 //! let vectors: Vec<&[f32]> = points.iter().map(|point| &point[..]).collect();
-//! let built = build(&layout, &vectors, 7, &|_, _| ControlFlow::Continue(()))
+//! let built = build(&layout, &vectors, 1 << 20, 7, &|_, _| ControlFlow::Continue(()))
 //!     .expect("nothing cancels this build");
 //!
 //! let mut loader = IndexLoader::new(&layout, &built.model())?;

@@ -79,10 +79,10 @@ pub(crate) fn length(vector: &[f32]) -> f64 {
     Kernels::best().wide_dot(vector, vector).sqrt()
 }
 
-/// Scales to length 1. Zero stays zero.
+/// Scales to length 1. Zero stays zero, and so does a result of this stay as it is.
 pub(crate) fn normalise(vector: &mut [f32]) {
     let length = length(vector);
-    if length > 0.0 {
+    if length > 0.0 && (length - 1.0).abs() > f32::EPSILON.into() {
         for component in vector {
             *component = (f64::from(*component) / length) as f32;
         }
@@ -99,6 +99,17 @@ mod tests {
             let mut vector = [3.0 * unit, -4.0 * unit];
             Metric::Cosine.prepare(&mut vector);
             assert!((vector[0] - 0.6).abs() < 1e-6 && (vector[1] + 0.8).abs() < 1e-6);
+        }
+    }
+
+    #[test]
+    fn preparing_twice_changes_no_bit() {
+        for seed in 1..2_000_u16 {
+            let mut once = [f32::from(seed), 0.7, -f32::from(seed % 97), 1e-3];
+            Metric::Cosine.prepare(&mut once);
+            let mut twice = once;
+            Metric::Cosine.prepare(&mut twice);
+            assert_eq!(once, twice);
         }
     }
 

@@ -17,6 +17,7 @@ use crate::{Layout, Metric};
 
 const TRAINING_ROWS_PER_LIST: usize = 32;
 const CODEBOOK_TRAINING_ROWS: usize = 128 * CODEWORDS;
+const TRAINING_ROWS_MIN: usize = 8 * CODEWORDS;
 
 pub(crate) struct Model {
     pub(crate) layout: Layout,
@@ -29,17 +30,17 @@ pub(crate) struct Model {
 }
 
 impl Model {
-    /// The most rows that training has use for.
-    pub(crate) fn training_rows(layout: &Layout) -> usize {
-        (layout.lists() * TRAINING_ROWS_PER_LIST).max(CODEBOOK_TRAINING_ROWS)
+    /// The rows that training has use for, or else as many as fit in `sample_bytes`.
+    pub(crate) fn training_rows(layout: &Layout, sample_bytes: usize) -> usize {
+        let useful = (layout.lists() * TRAINING_ROWS_PER_LIST).max(CODEBOOK_TRAINING_ROWS);
+        let affordable = sample_bytes / (layout.dimension() * size_of::<f32>());
+        (useful.min(affordable.max(TRAINING_ROWS_MIN))).min(layout.capacity() as usize)
     }
 
-    /// About the most memory that training takes: the sample, a copy of the part that codebooks
-    /// learn from, and the sums of the clusters in `f64`.
-    pub(crate) fn training_memory_bytes(layout: &Layout) -> u64 {
-        let sample_rows = Self::training_rows(layout).min(layout.capacity() as usize);
-        let rows =
-            sample_rows + sample_rows.min(CODEBOOK_TRAINING_ROWS) * 5 / 4 + 3 * layout.lists();
+    /// About the most memory that training takes: the sample, the few components of it that are
+    /// being worked on, and the sums of the clusters in `f64`.
+    pub(crate) fn training_memory_bytes(layout: &Layout, sample_bytes: usize) -> u64 {
+        let rows = Self::training_rows(layout, sample_bytes) * 9 / 8 + 3 * layout.lists();
         (rows * layout.dimension() * size_of::<f32>()) as u64
     }
 
@@ -75,14 +76,15 @@ impl Model {
                 subtract_nearest(&centroids, rows, dimension);
                 progress.advance(0)
             })?;
-        let traversal = Codebook::train(&rows, dimension, layout.hint_bytes(), &progress)?;
+        let traversal = Codebook::train(&mut rows, dimension, layout.hint_bytes(), &progress)?;
 
         rows.par_chunks_mut(TILE_POINTS * dimension)
             .try_for_each(|rows| {
                 traversal.encode(rows);
                 progress.advance(0)
             })?;
-        let pruning = Codebook::train(&rows, dimension, layout.pruning_hint_bytes(), &progress)?;
+        let pruning =
+            Codebook::train(&mut rows, dimension, layout.pruning_hint_bytes(), &progress)?;
 
         progress.finish()?;
         Some(Self {

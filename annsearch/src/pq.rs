@@ -67,15 +67,20 @@ impl Encoded {
 }
 
 impl Codebook {
-    /// Learns codewords from `rows`, which must be in random order.
+    /// Learns codewords from `rows`, which must be in random order. To spare a copy, it scales them
+    /// and then scales them back.
     pub(crate) fn train(
-        rows: &[f32],
+        rows: &mut [f32],
         dimension: usize,
         code_bytes: usize,
         progress: &Progress<'_>,
     ) -> Option<Self> {
-        let (_, shapes) = split_off_gains(rows, dimension);
-        let runs = choose_runs(&shapes, dimension, code_bytes);
+        let gains: Vec<_> = rows
+            .chunks_exact_mut(dimension)
+            .map(Gain::extract)
+            .collect();
+        let shapes = &*rows;
+        let runs = choose_runs(shapes, dimension, code_bytes);
         let runs = runs.into_par_iter().map(|run| {
             let parts = shapes
                 .chunks_exact(dimension)
@@ -84,10 +89,13 @@ impl Codebook {
             let codewords = Centroids::train(&parts, run.len(), CODEWORDS, progress)?;
             Some((run, codewords))
         });
-        Some(Self {
-            dimension,
-            runs: runs.collect::<Option<_>>()?,
-        })
+        let runs = runs.collect::<Option<_>>()?;
+        for (shape, gain) in rows.chunks_exact_mut(dimension).zip(gains) {
+            shape
+                .iter_mut()
+                .for_each(|component| *component *= gain.value());
+        }
+        Some(Self { dimension, runs })
     }
 
     /// The inverse of [`Self::starts`] and [`Self::values`]. `None` if the runs do not divide the
@@ -227,7 +235,8 @@ mod tests {
         let rows: Vec<f32> = (0..3000 * dimension)
             .map(|i| rng.random_range(-1.0..1.0) * magnitude(i))
             .collect();
-        let codebook = Codebook::train(&rows, dimension, 4, &Progress::unobserved()).unwrap();
+        let codebook =
+            Codebook::train(&mut rows.clone(), dimension, 4, &Progress::unobserved()).unwrap();
         let mut errors = rows.clone();
         codebook.encode(&mut errors);
         for (row, error) in rows.chunks(dimension).zip(errors.chunks(dimension)) {

@@ -101,13 +101,13 @@ pub(crate) enum Cause {
     #[error("the collection is still loading; try again shortly")]
     Loading,
     #[error(
-        "the volume is full: {needed} more are needed, with room to merge, and {free} are free; \
-         drop a collection, or give the volume more space"
+        "the volume is full: {needed} more are needed and {free} are free; give it more space \
+         (--volume-size), drop or compact other collections, or send less at once"
     )]
     VolumeFull { needed: Size, free: Size },
     #[error(
-        "the memory budget is full: {needed} more are needed, with room to merge, and {free} are \
-         free; drop a collection, or raise the budget (--memory)"
+        "the memory budget is full: {needed} more are needed and {free} are free; raise it \
+         (--memory), drop or compact other collections, or send less at once"
     )]
     MemoryFull { needed: Size, free: Size },
     #[error("the work was cancelled, and nothing was stored")]

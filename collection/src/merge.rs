@@ -72,7 +72,8 @@ impl Merge<'_> {
         let points = kept_points.chain(self.new_points.iter().copied());
         let vectors: Vec<_> = points.clone().map(|(_, vector)| vector).collect();
         let progress = observer(self.report, 0.0, 1.0);
-        let built = build(layout, &vectors, self.storage.random_u64(), &progress);
+        let seed = self.storage.random_u64();
+        let built = build(layout, &vectors, self.plan.sample_bytes, seed, &progress);
         let built = built.ok_or(Cause::Cancelled)?;
 
         out.write(&built.model())?;
@@ -96,7 +97,8 @@ impl Merge<'_> {
     fn stream(&self, trains: bool, out: &mut StreamWriter) -> Result<(), Cause> {
         let (layout, report) = (&self.plan.next.layout, self.report);
         let model = if trains {
-            let mut sampler = Sampler::new(layout, self.storage.random_u64());
+            let mut sampler =
+                Sampler::new(layout, self.plan.sample_bytes, self.storage.random_u64());
             self.pass(|batch| {
                 sampler.take(&batch.slots);
                 report(Stage::Training, SAMPLING_SHARE * batch.done)

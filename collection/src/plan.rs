@@ -17,6 +17,8 @@ const DELTA_ENTRY_BYTES: usize = 96;
 /// A model is trained anew once the upserts come to this share of the points that it was trained
 /// for. How well it fits them is secret, so that cannot decide.
 const TRAINING_SHARE: u32 = 2;
+/// A sample for training takes at most this share of a memory budget that the operator has set.
+const SAMPLE_SHARE: u64 = 4;
 /// The buffers of a pass that reads one snapshot and writes another.
 const PASS_MEMORY_BYTES: u64 = 8 << 20;
 
@@ -105,6 +107,8 @@ pub(crate) struct Plan {
     pub(crate) method: Method,
     /// The most points that are new, or dead.
     pub(crate) changes: u64,
+    /// The most that training may sample.
+    pub(crate) sample_bytes: usize,
 }
 
 impl Plan {
@@ -142,6 +146,7 @@ impl Plan {
             next,
             method,
             changes: tally.entries,
+            sample_bytes: (options.memory_bytes.unwrap_or(u64::MAX) / SAMPLE_SHARE) as usize,
         })
     }
 
@@ -152,9 +157,11 @@ impl Plan {
             Method::Copy => 0,
             Method::Build => {
                 let kept = u64::from(old.slots()) * (old.point_bytes() as u64 + listed);
-                kept + layout.build_memory_bytes()
+                kept + layout.build_memory_bytes(self.sample_bytes)
             }
-            Method::Stream { trains } => merge::memory_bytes(layout, self.changes, trains),
+            Method::Stream { trains } => {
+                merge::memory_bytes(layout, self.changes, trains.then_some(self.sample_bytes))
+            }
         };
         let passes = PASS_MEMORY_BYTES.min(4 * self.next.snapshot_bytes());
         Cost::of_memory(work + self.changes * listed + passes)

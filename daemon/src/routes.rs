@@ -28,7 +28,7 @@ use axum::http::{Method, StatusCode, Uri};
 use axum::response::Response;
 use axum::routing::{get, post, put};
 use sottovec_collection::{Collection, Database, Ticket};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use self::body::RequestBody;
 pub(crate) use self::body::STALL_LIMIT;
@@ -43,6 +43,8 @@ struct Daemon {
     imports: import::Running,
     /// The writes that this process has completed.
     writes: AtomicU64,
+    /// A permit for each byte of JSON in the writes that are parsed, which take far more.
+    write_bytes: Arc<Semaphore>,
     /// Turns true when the daemon is told to stop.
     stopping: watch::Receiver<bool>,
 }
@@ -58,6 +60,7 @@ pub(crate) fn router(database: Arc<Database>, stopping: watch::Receiver<bool>) -
         database,
         imports: import::Running::default(),
         writes: AtomicU64::new(0),
+        write_bytes: Arc::new(Semaphore::new(body::WHOLE_BYTES_MAX)),
         stopping,
     };
     let import = put(import::import).get(import::progress);

@@ -13,6 +13,11 @@ const FORMAT_VERSION: u32 = 1;
 /// Every chunk but the last holds this much.
 const CHUNK_TEXT_BYTES: usize = 256 << 10;
 
+/// Whether `input` starts as an archive does.
+pub fn is_archive(mut input: impl Read) -> Result<bool, DiskError> {
+    Ok(read_up_to(&mut input, MAGIC.len())? == MAGIC)
+}
+
 fn nonce(index: u64, text_bytes: usize) -> Nonce {
     let is_last = text_bytes < CHUNK_TEXT_BYTES;
     Nonce([index as u32, (index >> 32) as u32, is_last.into()])
@@ -81,7 +86,7 @@ pub struct ArchiveReader<R> {
 impl<R: Read> ArchiveReader<R> {
     /// Checks the header and the key.
     pub fn new(mut input: R, key: &VolumeKey) -> Result<Self, DiskError> {
-        if read_up_to(&mut input, MAGIC.len())? != MAGIC {
+        if !is_archive(&mut input)? {
             return Err(DiskError::BadArchive("is not one that sottovec made"));
         }
         if read_array(&mut input)? != FORMAT_VERSION.to_le_bytes() {

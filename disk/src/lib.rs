@@ -24,7 +24,7 @@ mod store;
 mod stream;
 mod volume;
 
-pub use archive::{ArchiveReader, ArchiveWriter};
+pub use archive::{ArchiveReader, ArchiveWriter, is_archive};
 #[cfg(feature = "nonce-audit")]
 pub use audit::audit_nonces;
 pub use cipher::{Cipher, Forged, Nonce, TAG_BYTES};

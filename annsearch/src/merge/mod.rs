@@ -80,12 +80,13 @@ impl<'a> Slot<'a> {
 }
 
 /// An estimate of the most memory that a merge into `layout` takes, beyond its input, for so many
-/// `changes`: each a new point, a dead one, or both.
-pub fn memory_bytes(layout: &Layout, changes: u64, trains: bool) -> u64 {
+/// `changes`: each a new point, a dead one, or both. `sample_bytes` is the [`Sampler`]'s, if one
+/// is used.
+pub fn memory_bytes(layout: &Layout, changes: u64, sample_bytes: Option<usize>) -> u64 {
     let per_slot = size_of::<f32>() + size_of::<u32>() + 1;
     let per_change = candidates::BYTES_PER_POINT + 2 * (DEGREE + 1) * size_of::<u32>();
     let linking = layout.index_memory_bytes()
         + u64::from(layout.capacity()) * per_slot as u64
         + changes * per_change as u64;
-    linking.max(u64::from(trains) * Model::training_memory_bytes(layout))
+    linking.max(sample_bytes.map_or(0, |bytes| Model::training_memory_bytes(layout, bytes)))
 }

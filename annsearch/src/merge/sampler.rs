@@ -18,9 +18,9 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    /// Starts a sample for a model of `layout`.
-    pub fn new(layout: &Layout, seed: u64) -> Self {
-        let rows_max = Model::training_rows(layout).min(layout.capacity() as usize);
+    /// Starts a sample of about `sample_bytes` at most, for a model of `layout`.
+    pub fn new(layout: &Layout, sample_bytes: usize, seed: u64) -> Self {
+        let rows_max = Model::training_rows(layout, sample_bytes);
         Self {
             layout: *layout,
             rows: Vec::with_capacity(rows_max * layout.dimension()),

@@ -26,6 +26,7 @@ fn progress_rises_to_one_in_each_stage_in_turn() {
         let built = build(
             &layout(),
             &slices(&embeddings(1, rows, 8)),
+            usize::MAX,
             1,
             &|stage, fraction| {
                 let stage = STAGES.iter().position(|&known| known == stage).unwrap();
@@ -49,13 +50,19 @@ fn a_build_stops_at_the_first_break() {
     let vectors = embeddings(1, 2000, 8);
     for last_stage in STAGES {
         let breaks = AtomicUsize::new(0);
-        let built = build(&layout(), &slices(&vectors), 1, &|stage, fraction| {
-            if stage != last_stage || fraction < 0.5 {
-                return ControlFlow::Continue(());
-            }
-            breaks.fetch_add(1, Ordering::Relaxed);
-            ControlFlow::Break(())
-        });
+        let built = build(
+            &layout(),
+            &slices(&vectors),
+            usize::MAX,
+            1,
+            &|stage, fraction| {
+                if stage != last_stage || fraction < 0.5 {
+                    return ControlFlow::Continue(());
+                }
+                breaks.fetch_add(1, Ordering::Relaxed);
+                ControlFlow::Break(())
+            },
+        );
         assert_eq!((built.is_none(), breaks.into_inner()), (true, 1));
     }
 }

@@ -59,7 +59,7 @@ impl Store {
             .for_each(|vector| layout.metric().prepare(vector));
         let go_on = |_, _| ControlFlow::Continue(());
         let built = pool
-            .install(|| build(&layout, &slices(&vectors), 1, &go_on))
+            .install(|| build(&layout, &slices(&vectors), usize::MAX, 1, &go_on))
             .unwrap();
         let mut records = vec![vec![0; layout.hint_record_bytes()]; vectors.len()];
         let mut blocks = vec![vec![0; layout.traversal_block_bytes()]; vectors.len()];

@@ -29,7 +29,7 @@ fn merge(old: &mut Store, dead: impl Fn(usize) -> bool, new: &[Vec<f32>], layout
 
     let retrains = layout != old.layout.grown_to(layout.capacity());
     if retrains {
-        let mut sampler = Sampler::new(&layout, 1);
+        let mut sampler = Sampler::new(&layout, usize::MAX, 1);
         batches().for_each(|batch| sampler.take(batch));
         old.model = sampler.train(&go_on).unwrap();
     }

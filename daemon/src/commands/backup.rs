@@ -3,10 +3,10 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use sottovec_client::ClientError;
-use sottovec_disk::VolumeKey;
+use sottovec_disk::{VolumeKey, is_archive};
 
 use super::{DaemonArguments, block_on, count, output_file};
 use crate::{key_file, terminal};
@@ -23,6 +23,7 @@ pub(crate) struct Backup {
 impl Backup {
     pub(crate) fn run(self) -> Result<()> {
         let Self { file, daemon } = self;
+        check_replaceable(&file)?;
         let spinner = terminal::transfer("backing up");
         block_on(output_file::write(&file, async |out| {
             daemon.client.backup(spinner.wrap_write(out)).await
@@ -36,6 +37,18 @@ impl Backup {
             )
         })
     }
+}
+
+/// One slip of the shell's completion would otherwise destroy the key or the volume.
+fn check_replaceable(path: &Path) -> Result<()> {
+    if (path.metadata()).is_ok_and(|found| found.is_file() && found.len() > 0) {
+        let file = File::open(path).with_context(|| format!("cannot read {path:?}"))?;
+        ensure!(
+            is_archive(file)?,
+            "{path:?} holds something other than a backup; name another file, or remove it"
+        );
+    }
+    Ok(())
 }
 
 #[derive(clap::Args)]

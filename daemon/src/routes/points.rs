@@ -8,10 +8,11 @@ use std::sync::atomic::Ordering;
 
 use axum::extract::State;
 use axum::response::Response;
+use bytes::Bytes;
 use serde::Serialize;
 use serde_json::json;
 use sottovec_client::api;
-use sottovec_collection::Point;
+use sottovec_collection::{Collection, Point};
 use tokio::sync::oneshot;
 
 use super::points_request::{self, Parts, Selection};
@@ -57,18 +58,13 @@ pub(super) async fn upsert(
     name: NameInPath,
     body: RequestBody,
 ) -> Response {
-    respond(async {
-        let (collection, body) = (daemon.collection(name)?, body.whole().await?);
-        blocking("an upsert", move || {
-            let points = points_request::upsert(&body)?;
-            // The write may wait its turn, and the text is the larger part.
-            drop(body);
-            Ok(collection.upsert(&points)?)
-        })
-        .await?;
-        Ok(Update::completed(&daemon))
-    })
-    .await
+    let upsert = |collection: &Collection, body: Bytes| {
+        let points = points_request::upsert(&body)?;
+        // The write may wait its turn, and the text is the larger part.
+        drop(body);
+        Ok(collection.upsert(&points)?)
+    };
+    respond(write(&daemon, name, body, "an upsert", upsert)).await
 }
 
 pub(super) async fn delete(
@@ -76,16 +72,28 @@ pub(super) async fn delete(
     name: NameInPath,
     body: RequestBody,
 ) -> Response {
-    respond(async {
-        let (collection, body) = (daemon.collection(name)?, body.whole().await?);
-        blocking("a delete", move || match points_request::delete(&body)? {
-            Selection::Ids(ids) => Ok(collection.delete(&ids)?),
-            Selection::All => Ok(collection.clear()?),
-        })
-        .await?;
-        Ok(Update::completed(&daemon))
+    let delete = |collection: &Collection, body: Bytes| match points_request::delete(&body)? {
+        Selection::Ids(ids) => Ok(collection.delete(&ids)?),
+        Selection::All => Ok(collection.clear()?),
+    };
+    respond(write(&daemon, name, body, "a delete", delete)).await
+}
+
+async fn write(
+    daemon: &Daemon,
+    name: NameInPath,
+    body: RequestBody,
+    action: &'static str,
+    apply: fn(&Collection, Bytes) -> Result<(), Refusal>,
+) -> Result<Update, Refusal> {
+    let collection = daemon.collection(name)?;
+    let (body, room) = body.whole_within(&daemon.write_bytes).await?;
+    // The room goes with the work, which outlives a client that goes away.
+    blocking(action, move || {
+        apply(&collection, body).map(|()| drop(room))
     })
-    .await
+    .await?;
+    Ok(Update::completed(daemon))
 }
 
 pub(super) async fn count(

@@ -50,6 +50,26 @@ fn a_backup_amid_writes_restores_to_a_new_volume_as_of_one_moment() {
 }
 
 #[test]
+fn a_backup_replaces_only_a_backup() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve("");
+    for precious in ["home/volume.key", "home/volume"] {
+        let before = sandbox.read(precious);
+        failed(
+            daemon.run(&format!("backup {precious}")),
+            1,
+            "other than a backup",
+        );
+        assert!(sandbox.read(precious) == before);
+    }
+    let [first, second] = [(); 2].map(|()| {
+        succeeded(daemon.run("backup nightly"));
+        sandbox.read("nightly")
+    });
+    assert_ne!(first, second);
+}
+
+#[test]
 fn a_restore_that_is_refused_adds_nothing() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve("");
