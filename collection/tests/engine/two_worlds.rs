@@ -43,7 +43,7 @@ fn churning() -> World {
 const DELETE: u64 = 2;
 const LATE_DELETE: u64 = 5;
 
-/// The first write fills most of the class of 5,120 points, and no later one leaves it.
+/// The first write fills most of the class of 10,240 points, and no later one leaves it.
 fn live_through(world: &World, device: &Device, options: &Options) -> Vec<IoEvent> {
     let recorder = device.record();
     let database = create_with(device, options);
@@ -58,7 +58,7 @@ fn live_through(world: &World, device: &Device, options: &Options) -> Vec<IoEven
         let ids: Vec<_> = (0..count).map(|n| (world.id)(step, n)).collect();
         collection.delete(&ids).unwrap();
     };
-    upsert(&collection, 0, 4_200);
+    upsert(&collection, 0, 8_400);
     collection.compact().unwrap();
     upsert(&collection, 1, 500);
     delete(&collection, DELETE, 400);
@@ -78,7 +78,7 @@ fn live_through(world: &World, device: &Device, options: &Options) -> Vec<IoEven
         ControlFlow::Continue(())
     };
     collection.export(count).unwrap();
-    assert_eq!(visits, 5_120 + 300);
+    assert_eq!(visits, 10_240 + 300);
     let mut backup = Vec::new();
     database.backup(&mut backup).unwrap();
     let mut trace = recorder.take();
