@@ -2,9 +2,17 @@
 
 mod point;
 
-use serde::{Deserialize, Serialize};
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Serialize, Serializer};
 
 pub use self::point::{Point, PointId};
+
+/// What a point carries beside its vector: any JSON object.
+pub type Payload = serde_json::Map<String, serde_json::Value>;
+
+/// A filter in Qdrant's language, such as `{"must": [{"key": "a", "match": {"value": 1}}]}`. The
+/// daemon checks it. `{}` matches every point.
+pub type Filter = serde_json::Value;
 
 /// How vectors are compared.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
@@ -17,6 +25,8 @@ pub enum Distance {
     Dot,
     /// Euclidean distance, not squared. The smallest score is best.
     Euclid,
+    /// The sum of absolute differences. The smallest score is best.
+    Manhattan,
 }
 
 /// The shape of a collection's index and ORAMs.
@@ -61,6 +71,8 @@ pub struct CollectionInfo {
     pub points: usize,
     /// The components of each vector.
     pub dimension: usize,
+    /// The name of its vector, if it was created with one, as a Qdrant client may do.
+    pub vector_name: Option<String>,
     /// What it was made with, defaults filled in.
     pub options: CollectionOptions,
     /// The capacity class of its snapshot, which the host sees in place of the number of points.
@@ -92,24 +104,28 @@ impl ImportProgress {
 }
 
 /// A search for the points nearest to a vector. Secret, so it has no `Debug`.
-#[derive(Clone, PartialEq, Serialize)]
+#[derive(Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Query {
-    /// The vector to search near.
-    #[serde(rename = "query")]
     vector: Vec<f32>,
+    /// The name of the collection's vector, if it has one: see [`CollectionInfo::vector_name`].
+    pub using: Option<String>,
+    /// Which points may be hits.
+    pub filter: Option<Filter>,
     /// The most hits to return.
     pub limit: usize,
     /// How many of the best hits to skip.
     pub offset: usize,
     /// Keeps only hits whose score is better than this.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub score_threshold: Option<f32>,
+    /// Whether each hit carries its payload.
+    pub with_payload: bool,
     /// Whether each hit carries its vector.
     pub with_vector: bool,
+    /// Whether to find the true best hits, which may take a pass over the whole collection.
+    pub exact: bool,
     /// The number of traversal accesses: more is slower and finds more. `None` lets the daemon
     /// choose.
-    #[serde(rename = "params", serialize_with = "effort_as_params")]
     pub effort: Option<usize>,
 }
 
@@ -118,20 +134,90 @@ impl Query {
     pub fn new(vector: Vec<f32>, limit: usize) -> Self {
         Self {
             vector,
+            using: None,
+            filter: None,
             limit,
             offset: 0,
             score_threshold: None,
+            with_payload: false,
             with_vector: false,
+            exact: false,
             effort: None,
         }
     }
 }
 
-fn effort_as_params<S>(effort: &Option<usize>, serializer: S) -> Result<S::Ok, S::Error>
-where
-    S: serde::Serializer,
-{
-    serializer.collect_map(effort.map(|effort| ("effort", effort)))
+impl Serialize for Query {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Params {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            effort: Option<usize>,
+            #[serde(skip_serializing_if = "std::ops::Not::not")]
+            exact: bool,
+        }
+
+        let mut body = serializer.serialize_map(None)?;
+        body.serialize_entry("query", &self.vector)?;
+        body.serialize_entry("limit", &self.limit)?;
+        body.serialize_entry("offset", &self.offset)?;
+        body.serialize_entry("with_vector", &self.with_vector)?;
+        if self.with_payload {
+            body.serialize_entry("with_payload", &true)?;
+        }
+        if let Some(name) = &self.using {
+            body.serialize_entry("using", name)?;
+        }
+        if let Some(filter) = &self.filter {
+            body.serialize_entry("filter", filter)?;
+        }
+        if let Some(threshold) = &self.score_threshold {
+            body.serialize_entry("score_threshold", threshold)?;
+        }
+        let (effort, exact) = (self.effort, self.exact);
+        body.serialize_entry("params", &Params { effort, exact })?;
+        body.end()
+    }
+}
+
+/// A request for points in the order of their ids. Secret, so it has no `Debug`.
+#[derive(Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Scroll {
+    /// Which points to list.
+    pub filter: Option<Filter>,
+    /// The most points to return.
+    pub limit: usize,
+    /// The first id wanted, which need not exist: usually the last page's [`Page::next`].
+    pub offset: Option<PointId>,
+    /// Whether each point carries its payload.
+    pub with_payload: bool,
+    /// Whether each point carries its vector.
+    pub with_vector: bool,
+}
+
+impl Scroll {
+    /// A request for the first `limit` points, with their payloads and without their vectors.
+    pub fn new(limit: usize) -> Self {
+        Self {
+            filter: None,
+            limit,
+            offset: None,
+            with_payload: true,
+            with_vector: false,
+        }
+    }
+}
+
+/// The answer to a [`Scroll`].
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[non_exhaustive]
+pub struct Page {
+    /// The points. A vector or payload that was not asked for is empty.
+    pub points: Vec<Point>,
+    /// The id of the next match, unless this is the last page.
+    #[serde(rename = "next_page_offset")]
+    pub next: Option<PointId>,
 }
 
 /// A stored vector.
@@ -156,7 +242,7 @@ pub struct Hit {
     pub score: f32,
     /// The point's payload, if the request asked for it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub payload: Option<serde_json::Map<String, serde_json::Value>>,
+    pub payload: Option<Payload>,
     /// The point's vector, if the request asked for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vector: Option<Vector>,

@@ -2,9 +2,13 @@
 
 use std::fmt;
 
-use serde::de::{self, Deserializer, Visitor};
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{self, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
+use serde_json::value::RawValue;
 use uuid::Uuid;
+
+use super::Payload;
 
 /// The name of a point. Integers sort before UUIDs.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -75,23 +79,59 @@ impl Visitor<'_> for IdVisitor {
     }
 }
 
-/// An id and a vector.
+/// An id, a vector and a payload.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Point {
     /// Which point.
     pub id: PointId,
+    #[serde(default, deserialize_with = "dense")]
     vector: Vec<f32>,
+    /// What it carries. An empty payload is the same as none.
+    #[serde(default, skip_serializing_if = "Payload::is_empty")]
+    pub payload: Payload,
 }
 
 impl Point {
-    /// The point with this id and vector.
+    /// The point with this id and vector, and an empty payload.
     pub fn new(id: PointId, vector: Vec<f32>) -> Self {
-        Self { id, vector }
+        let payload = Payload::new();
+        Self {
+            id,
+            vector,
+            payload,
+        }
     }
 
     /// Its vector. Under the cosine distance, one that is read back has length 1.
     pub fn vector(&self) -> &[f32] {
         &self.vector
+    }
+}
+
+/// Reads a list of numbers: bare, or the only one in a map by name, whose other vectors are sparse.
+pub(super) fn dense<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<f32>, D::Error> {
+    deserializer.deserialize_any(DenseVisitor)
+}
+
+struct DenseVisitor;
+
+impl<'de> Visitor<'de> for DenseVisitor {
+    type Value = Vec<f32>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of numbers, bare or under a name")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Vec<f32>, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(list))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut by_name: A) -> Result<Vec<f32>, A::Error> {
+        let mut dense = None;
+        while let Some((IgnoredAny, vector)) = by_name.next_entry::<_, Box<RawValue>>()? {
+            dense = dense.or_else(|| serde_json::from_str(vector.get()).ok());
+        }
+        dense.ok_or_else(|| de::Error::invalid_value(de::Unexpected::Map, &self))
     }
 }
 

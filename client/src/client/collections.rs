@@ -1,7 +1,9 @@
 //! The routes that act on a collection as a whole.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
-use hyper::Method;
+use hyper::{Method, StatusCode};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -69,7 +71,13 @@ impl Client {
         }
         #[derive(Deserialize)]
         struct Params {
-            vectors: VectorParams,
+            vectors: Vectors,
+        }
+        #[derive(Deserialize)]
+        #[serde(untagged)]
+        enum Vectors {
+            Unnamed(VectorParams),
+            Named(BTreeMap<String, VectorParams>),
         }
         #[derive(Deserialize)]
         struct VectorParams {
@@ -88,11 +96,21 @@ impl Client {
         let path = collection_path(collection, "")?;
         let description: Description = self.call(Method::GET, &path, Bytes::new()).await?;
         let Config { params, sottovec } = description.config;
+        let (vector_name, vector) = match params.vectors {
+            Vectors::Unnamed(vector) => (None, vector),
+            Vectors::Named(mut by_name) => {
+                let (name, vector) = by_name
+                    .pop_first()
+                    .ok_or_else(|| self.unexpected(StatusCode::OK))?;
+                (Some(name).filter(|name| !name.is_empty()), vector)
+            }
+        };
         Ok(CollectionInfo {
             points: description.points_count,
-            dimension: params.vectors.size,
+            dimension: vector.size,
+            vector_name,
             options: CollectionOptions {
-                distance: params.vectors.distance,
+                distance: vector.distance,
                 profile: sottovec.profile,
                 hint_bytes: sottovec.hint_bytes,
             },

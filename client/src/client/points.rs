@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Client, collection_path, encode};
 use crate::ClientError;
-use crate::api::{Hit, Point, PointId, Query};
+use crate::api::{Filter, Hit, Page, Point, PointId, Query, Scroll};
 
 #[derive(Deserialize, Serialize)]
 struct Points<T> {
@@ -40,9 +40,25 @@ impl Client {
 
     /// Deletes, durably, every point of a collection.
     pub async fn clear(&self, collection: &str) -> Result<(), ClientError> {
+        self.delete_matching(collection, &json!({})).await
+    }
+
+    /// Deletes, durably, the points that match the filter.
+    pub async fn delete_matching(
+        &self,
+        collection: &str,
+        filter: &Filter,
+    ) -> Result<(), ClientError> {
         let path = collection_path(collection, "/points/delete")?;
-        let cleared = self.call::<IgnoredAny>(Method::POST, &path, encode(&json!({"filter": {}})));
-        cleared.await.map(drop)
+        let body = encode(&json!({"filter": filter}));
+        let deleted = self.call::<IgnoredAny>(Method::POST, &path, body);
+        deleted.await.map(drop)
+    }
+
+    /// One page of points, in the order of their ids.
+    pub async fn scroll(&self, collection: &str, scroll: &Scroll) -> Result<Page, ClientError> {
+        let path = collection_path(collection, "/points/scroll")?;
+        self.call(Method::POST, &path, encode(scroll)).await
     }
 
     /// The points with these ids, in this order, each once. Ids that no point has are left out.
@@ -58,13 +74,31 @@ impl Client {
 
     /// The exact number of points.
     pub async fn count(&self, collection: &str) -> Result<usize, ClientError> {
+        self.count_by(collection, None).await
+    }
+
+    /// The exact number of points that match the filter.
+    pub async fn count_matching(
+        &self,
+        collection: &str,
+        filter: &Filter,
+    ) -> Result<usize, ClientError> {
+        self.count_by(collection, Some(filter)).await
+    }
+
+    async fn count_by(
+        &self,
+        collection: &str,
+        filter: Option<&Filter>,
+    ) -> Result<usize, ClientError> {
         #[derive(Deserialize)]
         struct Counted {
             count: usize,
         }
 
         let path = collection_path(collection, "/points/count")?;
-        let Counted { count } = self.call(Method::POST, &path, encode(&json!({}))).await?;
+        let body = encode(&json!({"filter": filter}));
+        let Counted { count } = self.call(Method::POST, &path, body).await?;
         Ok(count)
     }
 }
