@@ -7,7 +7,7 @@
 //! | Offset | Type | Field |
 //! | --- | --- | --- |
 //! | 0 | `u8` | version of all the formats on this page: 1 |
-//! | 1 | `u8` | metric: 0 cosine, 1 dot, 2 Euclid |
+//! | 1 | `u8` | metric: 0 cosine, 1 dot, 2 Euclid, 3 Manhattan |
 //! | 2 | `u8` | start: 0 seeded, 1 medoid |
 //! | 3 | `u8` | `R`, the most neighbours of a node |
 //! | 4 | `u32` | capacity |

@@ -114,6 +114,7 @@ impl Layout {
             Metric::Cosine => 0,
             Metric::Dot => 1,
             Metric::Euclid => 2,
+            Metric::Manhattan => 3,
         };
         bytes[2] = match self.start {
             Start::Seeded => 0,
@@ -141,6 +142,7 @@ impl Layout {
                 0 => Metric::Cosine,
                 1 => Metric::Dot,
                 2 => Metric::Euclid,
+                3 => Metric::Manhattan,
                 _ => return Err(LayoutError::Corrupt("metric")),
             },
             start: match bytes[2] {
@@ -232,6 +234,11 @@ impl Layout {
     /// capacity. The default aims at a recall of 0.97.
     pub fn schedule(&self, limit: usize, effort: Option<usize>) -> Schedule {
         Schedule::new(self, limit, effort)
+    }
+
+    /// The accesses of every search with a filter, whatever it matches. Compare [`Self::schedule`].
+    pub fn filtered_schedule(&self, limit: usize, effort: Option<usize>) -> Schedule {
+        Schedule::filtered(self, limit, effort)
     }
 
     /// The size of the model's table of where each byte's components start.

@@ -16,9 +16,19 @@ pub enum Metric {
     Dot,
     /// The Euclidean distance; lower is better.
     Euclid,
+    /// The sum of absolute differences; lower is better.
+    Manhattan,
 }
 
 impl Metric {
+    /// Whether a score is a similarity, rather than a distance.
+    pub fn higher_is_better(self) -> bool {
+        match self {
+            Self::Cosine | Self::Dot => true,
+            Self::Euclid | Self::Manhattan => false,
+        }
+    }
+
     /// Puts a finite vector into the form in which it is stored: under `Cosine`, length 1 or zero.
     pub fn prepare(self, vector: &mut [f32]) {
         if self == Self::Cosine {
@@ -28,10 +38,12 @@ impl Metric {
 
     /// The exact score of two prepared vectors, the same to the last bit on every CPU.
     pub fn score(self, a: &[f32], b: &[f32]) -> Score {
-        let (exact, sign) = match self {
-            Self::Cosine | Self::Dot => (Kernels::best().wide_dot(a, b), -1.0),
-            Self::Euclid => (Kernels::best().wide_squared_distance(a, b).sqrt(), 1.0),
+        let exact = match self {
+            Self::Cosine | Self::Dot => Kernels::best().wide_dot(a, b),
+            Self::Euclid => Kernels::best().wide_squared_distance(a, b).sqrt(),
+            Self::Manhattan => Kernels::best().wide_manhattan(a, b),
         };
+        let sign = if self.higher_is_better() { -1.0 } else { 1.0 };
         // Adding zero turns −0 into 0, so that the two tie.
         let value = (exact as f32).clamp(f32::MIN, f32::MAX) + 0.0;
         // Scores that look equal are a tie, unless it is clamping that made them equal.

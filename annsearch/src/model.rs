@@ -156,7 +156,9 @@ impl Model {
     fn query_free_cost(&self, list: usize, decoded: &[f32]) -> f32 {
         let dot = |other| Kernels::best().dot(decoded, other);
         match self.layout.metric() {
-            Metric::Cosine | Metric::Euclid => dot(self.centroids.row(list)) + dot(decoded) / 2.0,
+            Metric::Cosine | Metric::Euclid | Metric::Manhattan => {
+                dot(self.centroids.row(list)) + dot(decoded) / 2.0
+            }
             Metric::Dot => 0.0,
         }
     }

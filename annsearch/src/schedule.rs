@@ -3,7 +3,7 @@
 //! This is all that the host learns of a search, so nothing here may see the data or the query.
 
 use crate::layout::default_hint_bytes;
-use crate::{Layout, Start};
+use crate::{Layout, Metric, Start};
 
 /// The widest round of a walk from the medoid, as in the Onyx paper.
 const MEDOID_BEAM_WIDTH: usize = 16;
@@ -22,11 +22,25 @@ pub struct Schedule {
 
 impl Schedule {
     pub(crate) fn new(layout: &Layout, limit: usize, effort: Option<usize>) -> Self {
+        let accesses = effort.unwrap_or_else(|| default_effort(layout, limit));
+        Self::starting(layout.start(), layout, limit, accesses)
+    }
+
+    /// A walk from the medoid might never meet a match, so a filtered search is always seeded.
+    pub(crate) fn filtered(layout: &Layout, limit: usize, effort: Option<usize>) -> Self {
+        let accesses = effort.unwrap_or_else(|| default_effort(layout, limit).saturating_mul(2));
+        let mut schedule = Self::starting(Start::Seeded, layout, limit, accesses);
+        if layout.lists() == 1 {
+            schedule.scanned_hints = layout.capacity() as usize;
+        }
+        schedule
+    }
+
+    fn starting(start: Start, layout: &Layout, limit: usize, accesses: usize) -> Self {
         let capacity = layout.capacity() as usize;
         let limit = limit.clamp(1, capacity);
-        let accesses = effort.unwrap_or_else(|| default_effort(layout, limit));
         let accesses = accesses.clamp(limit, capacity);
-        let (rounds, first_round_accesses, scanned_hints) = match layout.start() {
+        let (rounds, first_round_accesses, scanned_hints) = match start {
             Start::Seeded => {
                 let rounds = (accesses.ilog2() as usize).saturating_sub(2).max(1);
                 // The seeds are better than most of what the graph adds, so the first round is the largest.
@@ -90,7 +104,13 @@ fn default_effort(layout: &Layout, limit: usize) -> usize {
     let default_bytes = default_hint_bytes(layout.dimension());
     let coarseness = (default_bytes as f64 / layout.hint_bytes() as f64).max(1.0);
     let excess = (layout.dimension() as f64 / 768.0).max(1.0);
-    let seeded = (20.0 + 2.0 * limit as f64) * coarseness * (coarseness * excess).sqrt();
+    let seeded = (20.0 + 2.0 * limit.max(1) as f64) * coarseness * (coarseness * excess).sqrt();
+    let seeded = seeded
+        * if layout.metric() == Metric::Manhattan {
+            2.0
+        } else {
+            1.0
+        };
     match layout.start() {
         Start::Seeded => seeded as usize,
         Start::Medoid => (1.5 * seeded + 100.0) as usize,

@@ -38,7 +38,7 @@ impl Points {
         let sample = || shuffled.iter().take(Space::SAMPLE_ROWS).map(row);
         let typical_length = typical_length(sample());
         let place = |vector| match layout.metric() {
-            Metric::Cosine | Metric::Euclid => Cow::Borrowed(vector),
+            Metric::Cosine | Metric::Euclid | Metric::Manhattan => Cow::Borrowed(vector),
             Metric::Dot => Cow::Owned(invert(vector, typical_length)),
         };
 

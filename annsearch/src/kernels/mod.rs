@@ -66,6 +66,7 @@ pub(crate) struct Kernels {
     squared_distance: unsafe fn(&[f32], &[f32]) -> f32,
     wide_dot: unsafe fn(&[f32], &[f32]) -> f64,
     wide_squared_distance: unsafe fn(&[f32], &[f32]) -> f64,
+    wide_manhattan: unsafe fn(&[f32], &[f32]) -> f64,
     fixed_squared_distance: unsafe fn(&[Line], &[Line]) -> f32,
     weighted_sum: unsafe fn(&[f32], &[[f32; CODEWORDS]], &mut [f32; CODEWORDS]),
     nearest: unsafe fn(&[TileRow], &[f32], &[f32]) -> TileIndices,
@@ -110,6 +111,11 @@ impl Kernels {
     pub(crate) fn wide_squared_distance(&self, a: &[f32], b: &[f32]) -> f64 {
         // SAFETY: The CPU has the function's target features, by the type's invariant.
         unsafe { (self.wide_squared_distance)(a, b) }
+    }
+
+    pub(crate) fn wide_manhattan(&self, a: &[f32], b: &[f32]) -> f64 {
+        // SAFETY: The CPU has the function's target features, by the type's invariant.
+        unsafe { (self.wide_manhattan)(a, b) }
     }
 
     pub(crate) fn fixed_squared_distance(&self, a: &[Line], b: &[Line]) -> f32 {

@@ -8,6 +8,7 @@ pub(super) const KERNELS: Kernels = Kernels {
     squared_distance,
     wide_dot,
     wide_squared_distance,
+    wide_manhattan,
     fixed_squared_distance,
     weighted_sum,
     nearest,
@@ -22,7 +23,7 @@ pub(super) fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
     a.iter().zip(b).map(|(x, y)| (x - y) * (x - y)).sum()
 }
 
-// The SIMD versions of these two are this code compiled for wider registers, so all agree exactly.
+// The SIMD versions of these three are this code compiled for wider registers, so all agree exactly.
 #[inline(always)]
 pub(super) fn wide_dot(a: &[f32], b: &[f32]) -> f64 {
     wide_sum(a, b, |x, y| x * y)
@@ -31,6 +32,11 @@ pub(super) fn wide_dot(a: &[f32], b: &[f32]) -> f64 {
 #[inline(always)]
 pub(super) fn wide_squared_distance(a: &[f32], b: &[f32]) -> f64 {
     wide_sum(a, b, |x, y| (x - y) * (x - y))
+}
+
+#[inline(always)]
+pub(super) fn wide_manhattan(a: &[f32], b: &[f32]) -> f64 {
+    wide_sum(a, b, |x, y| (x - y).abs())
 }
 
 #[inline(always)]

@@ -15,6 +15,7 @@ macro_rules! define_kernels {
             squared_distance,
             wide_dot,
             wide_squared_distance,
+            wide_manhattan,
             fixed_squared_distance,
             weighted_sum,
             nearest,
@@ -40,6 +41,11 @@ macro_rules! define_kernels {
         #[target_feature(enable = $features)]
         fn wide_squared_distance(a: &[f32], b: &[f32]) -> f64 {
             scalar::wide_squared_distance(a, b)
+        }
+
+        #[target_feature(enable = $features)]
+        fn wide_manhattan(a: &[f32], b: &[f32]) -> f64 {
+            scalar::wide_manhattan(a, b)
         }
 
         #[inline]

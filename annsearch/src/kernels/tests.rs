@@ -37,6 +37,7 @@ proptest! {
         let [a, b] = [(); 2].map(|()| Vec::from_iter((0..len).map(|_| rng.random::<f32>() * 1e38)));
         for kernels in Kernels::accelerated() {
             prop_assert_eq!(kernels.wide_dot(&a, &b), REFERENCE.wide_dot(&a, &b));
+            prop_assert_eq!(kernels.wide_manhattan(&a, &b), REFERENCE.wide_manhattan(&a, &b));
             let distance = kernels.wide_squared_distance(&a, &b);
             prop_assert_eq!(distance, REFERENCE.wide_squared_distance(&a, &b));
         }

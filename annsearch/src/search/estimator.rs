@@ -28,7 +28,9 @@ impl Estimator {
     pub(crate) fn new(model: &Model, prepared_query: &[f32]) -> Self {
         let metric = model.layout.metric();
         let query = match metric {
-            Metric::Cosine | Metric::Euclid => model.space.project_rows(iter::once(prepared_query)),
+            Metric::Cosine | Metric::Euclid | Metric::Manhattan => {
+                model.space.project_rows(iter::once(prepared_query))
+            }
             Metric::Dot => {
                 let mut direction = prepared_query.to_vec();
                 normalise(&mut direction);
@@ -51,7 +53,7 @@ impl Estimator {
     /// The lists, most promising first, given the largest gain in each.
     pub(crate) fn rank_lists(&self, list_gains: &[f32]) -> impl Iterator<Item = usize> + use<> {
         let optimism = match self.metric {
-            Metric::Cosine | Metric::Euclid => 0.0,
+            Metric::Cosine | Metric::Euclid | Metric::Manhattan => 0.0,
             Metric::Dot => DOT_OPTIMISM,
         };
         let promises = (0..).zip(self.list_costs.iter().zip(list_gains));
@@ -77,7 +79,9 @@ impl Estimator {
 
 fn cost(metric: Metric, query: &[f32], point: &[f32]) -> f32 {
     match metric {
-        Metric::Cosine | Metric::Euclid => Kernels::best().squared_distance(query, point) / 2.0,
+        Metric::Cosine | Metric::Euclid | Metric::Manhattan => {
+            Kernels::best().squared_distance(query, point) / 2.0
+        }
         Metric::Dot => -Kernels::best().dot(query, point),
     }
 }

@@ -5,6 +5,8 @@
 
 pub(crate) mod estimator;
 mod frontier;
+mod matches;
+mod scope;
 pub(crate) mod seed;
 mod table;
 mod traversal;
@@ -12,6 +14,7 @@ mod traversal;
 use std::iter;
 use std::sync::Arc;
 
+use self::scope::Scope;
 pub(crate) use self::table::TableMaker;
 use self::traversal::Traversal;
 use crate::format::TraversalBlock;
@@ -73,6 +76,28 @@ impl Search {
         limit: usize,
         effort: Option<usize>,
     ) -> Self {
+        let schedule = index.model.layout.schedule(limit, effort);
+        Self::start(index, Scope::AllBut(dead), query, limit, schedule)
+    }
+
+    /// Starts a search for the best `limit` points among the `allowed`, by the
+    /// [`Layout::filtered_schedule`] for `effort`. Nodes that the index lacks are ignored.
+    ///
+    /// # Panics
+    ///
+    /// As [`Self::new`] does.
+    pub fn filtered(
+        index: &Index,
+        allowed: Arc<NodeSet>,
+        query: &[f32],
+        limit: usize,
+        effort: Option<usize>,
+    ) -> Self {
+        let schedule = index.model.layout.filtered_schedule(limit, effort);
+        Self::start(index, Scope::Only(allowed), query, limit, schedule)
+    }
+
+    fn start(index: &Index, scope: Scope, query: &[f32], limit: usize, schedule: Schedule) -> Self {
         let layout = index.model.layout;
         assert_eq!(
             query.len(),
@@ -81,12 +106,11 @@ impl Search {
         );
         let mut query = query.to_vec();
         layout.metric().prepare(&mut query);
-        let schedule = layout.schedule(limit, effort);
         let mut search = Self {
             layout,
             schedule,
             limit,
-            traversal: Traversal::new(index, dead, &query, limit, &schedule),
+            traversal: Traversal::new(index, scope, &query, limit, &schedule),
             query,
             phase: Phase::Traverse { round: 0 },
             wanted: Vec::new(),
@@ -165,8 +189,8 @@ impl Search {
         self.phase = Phase::Done;
     }
 
-    /// As many hits as the limit, or all the live points if there are fewer: best first, and ties
-    /// by node.
+    /// As many hits as the limit, or all the live or allowed points if there are fewer: best
+    /// first, and ties by node.
     ///
     /// # Panics
     ///

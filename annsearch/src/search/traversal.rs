@@ -1,21 +1,19 @@
 //! Chooses which nodes to visit, and which of those are worth refining.
 
-use std::sync::Arc;
-
 use super::estimator::Estimator;
 use super::frontier::Frontier;
-use super::seed;
+use super::scope::Scope;
+use super::{matches, seed};
 use crate::format::TraversalBlock;
 use crate::ranked::{self, Ranked};
-use crate::{Index, NodeId, NodeSet, Schedule, Start};
+use crate::{Index, Schedule, Start};
 
 /// A vote lowers a node's cost by this many times the typical error of a traversal hint.
 const VOTE_WEIGHT: f32 = 0.25;
 
 pub(super) struct Traversal {
     estimator: Estimator,
-    /// These are passed over as if their slots were empty.
-    dead: Arc<NodeSet>,
+    scope: Scope,
     frontier: Frontier,
     /// Rows before this one have been given out. Used only when the frontier is empty.
     spare_row: usize,
@@ -30,7 +28,7 @@ pub(super) struct Traversal {
 impl Traversal {
     pub(super) fn new(
         index: &Index,
-        dead: Arc<NodeSet>,
+        scope: Scope,
         query: &[f32],
         limit: usize,
         schedule: &Schedule,
@@ -38,27 +36,32 @@ impl Traversal {
         let accesses = schedule.traversal_accesses();
         let estimator = Estimator::new(&index.model, query);
         let mut frontier = Frontier::with_capacity(accesses * index.model.layout.degree() / 2);
-        let voters = match index.model.layout.start() {
-            Start::Seeded => {
-                for seed in
-                    seed::seeds(index, &dead, &estimator, accesses, schedule.scanned_hints())
-                {
-                    frontier.offer(seed.id(), 0.0, || seed.cost());
-                }
-                limit.max(10)
-            }
-            Start::Medoid => {
+        let hints = schedule.scanned_hints();
+        let (seeds, voters) = match (&scope, index.model.layout.start()) {
+            (Scope::Only(allowed), _) => (
+                matches::seeds(index, allowed, &estimator, accesses, hints),
+                limit.max(10),
+            ),
+            (Scope::AllBut(dead), Start::Seeded) => (
+                seed::seeds(index, dead, &estimator, accesses, hints),
+                limit.max(10),
+            ),
+            (Scope::AllBut(_), Start::Medoid) => {
                 let medoid = index.model.medoid;
-                if index.row_of(medoid).is_some() && !dead.contains(NodeId(medoid)) {
-                    frontier.offer(medoid, 0.0, || 0.0);
-                }
-                0
+                let is_live = index.row_of(medoid).is_some() && scope.contains(medoid);
+                (
+                    Vec::from_iter(is_live.then_some(Ranked::new(0.0, medoid))),
+                    0,
+                )
             }
         };
+        for seed in seeds {
+            frontier.offer(seed.id(), 0.0, || seed.cost());
+        }
         let visited = Vec::with_capacity(accesses);
         Self {
             estimator,
-            dead,
+            scope,
             frontier,
             spare_row: 0,
             visited,
@@ -76,7 +79,7 @@ impl Traversal {
             loop {
                 let node = *index.rows.nodes.get(self.spare_row)?;
                 self.spare_row += 1;
-                if !self.dead.contains(NodeId(node)) && self.frontier.claim(node) {
+                if self.scope.contains(node) && self.frontier.claim(node) {
                     return Some(node);
                 }
             }
@@ -115,7 +118,7 @@ impl Traversal {
             } else {
                 0.0
             };
-            let alive = |&node: &u32| !self.dead.contains(NodeId(node));
+            let alive = |&node: &u32| self.scope.contains(node);
             neighbours.extend(
                 block
                     .neighbours()
