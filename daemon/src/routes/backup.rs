@@ -12,7 +12,7 @@ use sottovec_disk::VolumeKey;
 use tokio::sync::mpsc;
 use zeroize::Zeroizing;
 
-use super::reply::{Refusal, Stopwatch, respond};
+use super::reply::{Refusal, respond, respond_with};
 use super::{Daemon, RequestBody, blocking, download};
 
 const KEY_HEADER: &str = "sottovec-backup-key";
@@ -21,9 +21,7 @@ const KEY_HEADER: &str = "sottovec-backup-key";
 const PIECES_QUEUED_MAX: usize = 4;
 
 pub(super) async fn backup(State(daemon): State<Arc<Daemon>>) -> Response {
-    let stopwatch = Stopwatch::start();
-    let started = download::start("a backup", move |out| Ok(daemon.database.backup(out)?)).await;
-    started.unwrap_or_else(|refusal| stopwatch.failure(&refusal))
+    respond_with(|_| download::start("a backup", move |out| Ok(daemon.database.backup(out)?))).await
 }
 
 pub(super) async fn restore(

@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::mem;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
@@ -10,7 +9,6 @@ use axum::extract::{FromRequest, Request};
 use axum::http::header::EXPECT;
 use bytes::{Bytes, BytesMut};
 use http_body_util::BodyExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 use super::reply::Refusal;
@@ -75,19 +73,6 @@ impl RequestBody {
         };
         self.flow = Flow::Ended;
         last
-    }
-
-    /// Like [`whole`](Self::whole), and then waits until `room` has a permit for each byte. They
-    /// are taken last, so that a slow client holds none.
-    pub(super) async fn whole_within(
-        self,
-        room: &Arc<Semaphore>,
-    ) -> Result<(Bytes, OwnedSemaphorePermit), Refusal> {
-        let whole = self.whole().await?;
-        let permits = Arc::clone(room)
-            .acquire_many_owned(whole.len() as u32)
-            .await;
-        Ok((whole, permits.map_err(|_| Refusal::bug())?))
     }
 
     /// All of it. A body that arrives in one piece, as a usual query does, is not copied.
@@ -163,19 +148,6 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_body_that_stalls_is_refused() {
         assert!(refusal_of(Stalling(32)).await.contains("stalled for 60s"));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_body_waits_until_those_before_it_leave_room() {
-        let room = Arc::new(Semaphore::new(10));
-        let read = |text: &'static str| {
-            let (body, flow) = (Body::from(text), Flow::Coming);
-            timeout(STALL_LIMIT, RequestBody { body, flow }.whole_within(&room))
-        };
-        let first = read("123456").await.unwrap().unwrap();
-        assert!(read("1234").await.is_ok() && read("12345").await.is_err());
-        drop(first);
-        assert!(read("12345").await.is_ok());
     }
 
     #[tokio::test(start_paused = true)]

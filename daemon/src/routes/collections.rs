@@ -1,8 +1,5 @@
 //! The routes that list, create, describe, drop, compact and tune collections.
 
-use std::sync::Arc;
-
-use axum::extract::State;
 use axum::response::Response;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -10,20 +7,20 @@ use sottovec_client::api::{self, Distance};
 use sottovec_collection::{Collection, ErrorKind, Metric, Profile};
 
 use super::reply::{Refusal, respond};
-use super::{Daemon, NameInPath, RequestBody, blocking, collection_name, create_request, json};
+use super::{Caller, NameInPath, RequestBody, blocking, collection_name, create_request, json};
 
-pub(super) async fn list(State(daemon): State<Arc<Daemon>>) -> Response {
+pub(super) async fn list(caller: Caller) -> Response {
     respond(async {
-        let names = daemon.database.names().into_iter();
+        let names = caller.namespace().names().into_iter();
         let collections: Vec<_> = names.map(|name| json!({"name": name})).collect();
         Ok(json!({"collections": collections}))
     })
     .await
 }
 
-pub(super) async fn exists(State(daemon): State<Arc<Daemon>>, name: NameInPath) -> Response {
+pub(super) async fn exists(caller: Caller, name: NameInPath) -> Response {
     respond(async {
-        match daemon.database.collection(&collection_name(name)?) {
+        match caller.namespace().collection(&collection_name(name)?) {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
             found => Ok(json!({"exists": found.is_ok()})),
         }
@@ -31,16 +28,12 @@ pub(super) async fn exists(State(daemon): State<Arc<Daemon>>, name: NameInPath) 
     .await
 }
 
-pub(super) async fn create(
-    State(daemon): State<Arc<Daemon>>,
-    name: NameInPath,
-    body: RequestBody,
-) -> Response {
+pub(super) async fn create(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
     respond(async {
         let (name, body) = (collection_name(name)?, body.whole().await?);
         blocking("creating a collection", move || {
             let settings = create_request::parse(&body)?;
-            let collection = daemon.database.create(&name, &settings)?;
+            let collection = caller.namespace().create(&name, &settings)?;
             tracing::info!("collection {} created", collection.number());
             Ok(true)
         })
@@ -49,41 +42,29 @@ pub(super) async fn create(
     .await
 }
 
-pub(super) async fn describe(State(daemon): State<Arc<Daemon>>, name: NameInPath) -> Response {
-    respond(async { description(&daemon.collection(name)?) }).await
+pub(super) async fn describe(caller: Caller, name: NameInPath) -> Response {
+    respond(async { description(&caller.collection(name)?) }).await
 }
 
-pub(super) async fn remove(
-    State(daemon): State<Arc<Daemon>>,
-    name: NameInPath,
-    _discarded: RequestBody,
-) -> Response {
+pub(super) async fn remove(caller: Caller, name: NameInPath, _discarded: RequestBody) -> Response {
     respond(async {
         let name = collection_name(name)?;
-        let remove = move || Ok(daemon.database.drop_collection(&name)?);
+        let remove = move || Ok(caller.namespace().drop_collection(&name)?);
         blocking("dropping a collection", remove).await
     })
     .await
 }
 
-pub(super) async fn compact(
-    State(daemon): State<Arc<Daemon>>,
-    name: NameInPath,
-    _discarded: RequestBody,
-) -> Response {
+pub(super) async fn compact(caller: Caller, name: NameInPath, _discarded: RequestBody) -> Response {
     respond(async {
-        let collection = daemon.collection(name)?;
+        let collection = caller.collection(name)?;
         blocking("compacting", move || Ok(collection.compact()?)).await?;
         Ok(true)
     })
     .await
 }
 
-pub(super) async fn set_effort(
-    State(daemon): State<Arc<Daemon>>,
-    name: NameInPath,
-    body: RequestBody,
-) -> Response {
+pub(super) async fn set_effort(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Fields {
@@ -91,7 +72,7 @@ pub(super) async fn set_effort(
     }
 
     respond(async {
-        let (collection, body) = (daemon.collection(name)?, body.whole().await?);
+        let (collection, body) = (caller.collection(name)?, body.whole().await?);
         blocking("setting an effort", move || {
             let Fields { effort } = json::object(&body, r#"{"effort": 64}"#)?;
             collection.set_effort(effort)?;

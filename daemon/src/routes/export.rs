@@ -3,22 +3,18 @@
 //! The engine's padding is sent too, so the reply's length does not give the number of points away.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
-use axum::extract::State;
 use axum::response::Response;
 
-use super::reply::{Refusal, Stopwatch};
-use super::{Daemon, NameInPath, download, rows};
+use super::reply::{Refusal, respond_with};
+use super::{Caller, NameInPath, download, rows};
 
-pub(super) async fn export(State(daemon): State<Arc<Daemon>>, name: NameInPath) -> Response {
-    let stopwatch = Stopwatch::start();
-    let started = start(&daemon, name).await;
-    started.unwrap_or_else(|refusal| stopwatch.failure(&refusal))
+pub(super) async fn export(caller: Caller, name: NameInPath) -> Response {
+    respond_with(|_| start(&caller, name)).await
 }
 
-async fn start(daemon: &Daemon, name: NameInPath) -> Result<Response, Refusal> {
-    let collection = daemon.collection(name)?;
+async fn start(caller: &Caller, name: NameInPath) -> Result<Response, Refusal> {
+    let collection = caller.collection(name)?;
     let dimension = collection.settings().dimension;
     let download = download::start("an export", move |out| {
         let zeros = vec![0.0; dimension];

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use axum::extract::{RawQuery, State};
+use axum::extract::RawQuery;
 use axum::response::Response;
 use bytes::Bytes;
 use serde::Deserialize;
@@ -16,9 +16,9 @@ use sottovec_client::api::{self, Distance, ImportProgress};
 use sottovec_collection::{Collection, Import, ImportMonitor, Settings, Stage};
 use tokio::sync::mpsc;
 
-use super::reply::{Refusal, Stopwatch};
+use super::reply::{Refusal, respond};
 use super::rows::{self, Decoder};
-use super::{Daemon, NameInPath, RequestBody, blocking, collection_name, create_request};
+use super::{Caller, NameInPath, RequestBody, blocking, collection_name, create_request};
 
 /// Pieces of the body that may wait for the builder. Beyond them, the client waits.
 const PIECES_QUEUED_MAX: usize = 4;
@@ -55,23 +55,24 @@ enum Feed {
 }
 
 pub(super) async fn import(
-    State(daemon): State<Arc<Daemon>>,
+    caller: Caller,
     name: NameInPath,
     RawQuery(parameters): RawQuery,
     body: RequestBody,
 ) -> Response {
-    let stopwatch = Stopwatch::start();
-    let created = create(&daemon, name, &parameters.unwrap_or_default(), body).await;
-    stopwatch.reply(created.map(|()| true))
+    respond(async {
+        create(&caller, name, &parameters.unwrap_or_default(), body).await?;
+        Ok(true)
+    })
+    .await
 }
 
-pub(super) async fn progress(State(daemon): State<Arc<Daemon>>, name: NameInPath) -> Response {
-    let stopwatch = Stopwatch::start();
-    stopwatch.reply(collection_name(name).and_then(|name| daemon.imports.progress(&name)))
+pub(super) async fn progress(caller: Caller, name: NameInPath) -> Response {
+    respond(async { caller.imports().progress(&collection_name(name)?) }).await
 }
 
 async fn create(
-    daemon: &Daemon,
+    caller: &Caller,
     name: NameInPath,
     parameters: &str,
     body: RequestBody,
@@ -84,13 +85,13 @@ async fn create(
     }
 
     // The body is not read before this succeeds, so a client that waits to be asked sends nothing.
-    let import = admit(daemon, name.clone(), &parameters).await?;
-    let tracked = daemon.imports.track(name, import.monitor());
+    let import = admit(caller, name.clone(), &parameters).await?;
+    let tracked = caller.imports().track(name, import.monitor());
     let (feed, fed) = mpsc::channel(PIECES_QUEUED_MAX);
     let decoder = Decoder::new(parameters.dimension, parameters.ids);
     let mut builder = pin!(blocking("an import", move || build(import, decoder, fed)));
 
-    let mut stopping = daemon.stopping.clone();
+    let mut stopping = caller.stopping();
     let transfer = async {
         let forwarded = forward(body, &parameters, feed).await;
         // Awaited after a bad body too, so that the name is free by the time the client hears.
@@ -113,11 +114,11 @@ async fn create(
 }
 
 /// Has the name, the settings and the room checked and reserved.
-async fn admit(daemon: &Daemon, name: String, parameters: &Parameters) -> Result<Import, Refusal> {
+async fn admit(caller: &Caller, name: String, parameters: &Parameters) -> Result<Import, Refusal> {
     let (settings, points) = (parameters.settings()?, parameters.points);
-    let database = Arc::clone(&daemon.database);
+    let caller = caller.clone();
     blocking("an import", move || {
-        Ok(database.import(&name, &settings, points)?)
+        Ok(caller.namespace().import(&name, &settings, points)?)
     })
     .await
 }

@@ -3,10 +3,6 @@
 //! A write is parsed on the thread that then waits for its sync. It is durable before its reply,
 //! whatever `wait` says.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
-
-use axum::extract::State;
 use axum::response::Response;
 use bytes::Bytes;
 use serde::Serialize;
@@ -16,8 +12,8 @@ use sottovec_collection::{Collection, Point};
 use tokio::sync::oneshot;
 
 use super::points_request::{self, Parts, Selection};
-use super::reply::{Refusal, Stopwatch, respond};
-use super::{Daemon, NameInPath, RequestBody, Withdrawing, blocking, json};
+use super::reply::{Refusal, Stopwatch, respond, respond_with};
+use super::{Caller, NameInPath, RequestBody, Withdrawing, blocking, json};
 
 #[derive(Serialize)]
 struct Update {
@@ -26,9 +22,9 @@ struct Update {
 }
 
 impl Update {
-    fn completed(daemon: &Daemon) -> Self {
+    fn completed(caller: &Caller) -> Self {
         Self {
-            operation_id: daemon.writes.fetch_add(1, Ordering::Relaxed),
+            operation_id: caller.next_operation_id(),
             status: "completed",
         }
     }
@@ -53,79 +49,57 @@ impl Record {
     }
 }
 
-pub(super) async fn upsert(
-    State(daemon): State<Arc<Daemon>>,
-    name: NameInPath,
-    body: RequestBody,
-) -> Response {
+pub(super) async fn upsert(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
     let upsert = |collection: &Collection, body: Bytes| {
         let points = points_request::upsert(&body)?;
         // The write may wait its turn, and the text is the larger part.
         drop(body);
         Ok(collection.upsert(&points)?)
     };
-    respond(write(&daemon, name, body, "an upsert", upsert)).await
+    respond(write(&caller, name, body, "an upsert", upsert)).await
 }
 
-pub(super) async fn delete(
-    State(daemon): State<Arc<Daemon>>,
-    name: NameInPath,
-    body: RequestBody,
-) -> Response {
+pub(super) async fn delete(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
     let delete = |collection: &Collection, body: Bytes| match points_request::delete(&body)? {
         Selection::Ids(ids) => Ok(collection.delete(&ids)?),
         Selection::All => Ok(collection.clear()?),
     };
-    respond(write(&daemon, name, body, "a delete", delete)).await
+    respond(write(&caller, name, body, "a delete", delete)).await
 }
 
 async fn write(
-    daemon: &Daemon,
+    caller: &Caller,
     name: NameInPath,
     body: RequestBody,
     action: &'static str,
     apply: fn(&Collection, Bytes) -> Result<(), Refusal>,
 ) -> Result<Update, Refusal> {
-    let collection = daemon.collection(name)?;
-    let (body, room) = body.whole_within(&daemon.write_bytes).await?;
-    // The room goes with the work, which outlives a client that goes away.
-    blocking(action, move || {
-        apply(&collection, body).map(|()| drop(room))
-    })
-    .await?;
-    Ok(Update::completed(daemon))
+    let collection = caller.collection(name)?;
+    let body = body.whole().await?;
+    blocking(action, move || apply(&collection, body)).await?;
+    Ok(Update::completed(caller))
 }
 
-pub(super) async fn count(
-    State(daemon): State<Arc<Daemon>>,
-    name: NameInPath,
-    body: RequestBody,
-) -> Response {
+pub(super) async fn count(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
     respond(async {
-        let (collection, body) = (daemon.collection(name)?, body.whole().await?);
+        let (collection, body) = (caller.collection(name)?, body.whole().await?);
         json::work(body.len(), move || points_request::count(&body)).await??;
         Ok(json!({"count": collection.info()?.points}))
     })
     .await
 }
 
-pub(super) async fn retrieve(
-    State(daemon): State<Arc<Daemon>>,
-    name: NameInPath,
-    body: RequestBody,
-) -> Response {
-    let stopwatch = Stopwatch::start();
-    let answered = records(&daemon, name, body, stopwatch).await;
-    answered.unwrap_or_else(|refusal| stopwatch.failure(&refusal))
+pub(super) async fn retrieve(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
+    respond_with(|stopwatch| records(&caller, name, body, stopwatch)).await
 }
 
 async fn records(
-    daemon: &Daemon,
+    caller: &Caller,
     name: NameInPath,
     body: RequestBody,
     stopwatch: Stopwatch,
 ) -> Result<Response, Refusal> {
-    let (collection, body) = (daemon.collection(name)?, body.whole().await?);
+    let (collection, body) = (caller.collection(name)?, body.whole().await?);
     let (ids, parts) = json::work(body.len(), move || points_request::retrieve(&body)).await??;
 
     let (done, retrieved) = oneshot::channel();

@@ -2,9 +2,6 @@
 //!
 //! A usual search changes threads twice: to the collection's own thread, and back.
 
-use std::sync::Arc;
-
-use axum::extract::State;
 use axum::response::Response;
 use serde::Serialize;
 use sottovec_client::api;
@@ -12,31 +9,25 @@ use sottovec_collection::{Hit, Metric};
 use tokio::sync::oneshot;
 
 use super::query_request::{Page, QueryRequest};
-use super::reply::{Refusal, Stopwatch};
-use super::{Daemon, NameInPath, RequestBody, Withdrawing, json};
+use super::reply::{Refusal, Stopwatch, respond_with};
+use super::{Caller, NameInPath, RequestBody, Withdrawing, json};
 
 #[derive(Serialize)]
 struct Found {
     points: Vec<api::Hit>,
 }
 
-pub(super) async fn query(
-    State(daemon): State<Arc<Daemon>>,
-    name: NameInPath,
-    body: RequestBody,
-) -> Response {
-    let stopwatch = Stopwatch::start();
-    let answered = answer(&daemon, name, body, stopwatch).await;
-    answered.unwrap_or_else(|refusal| stopwatch.failure(&refusal))
+pub(super) async fn query(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
+    respond_with(|stopwatch| answer(&caller, name, body, stopwatch)).await
 }
 
 async fn answer(
-    daemon: &Daemon,
+    caller: &Caller,
     name: NameInPath,
     body: RequestBody,
     stopwatch: Stopwatch,
 ) -> Result<Response, Refusal> {
-    let (collection, body) = (daemon.collection(name)?, body.whole().await?);
+    let (collection, body) = (caller.collection(name)?, body.whole().await?);
     let QueryRequest { search, page } =
         json::work(body.len(), move || QueryRequest::parse(&body)).await??;
     let components = usize::from(search.with_vectors) * search.vector.len();

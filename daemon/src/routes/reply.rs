@@ -132,6 +132,14 @@ pub(super) async fn respond<T: Serialize>(
     Stopwatch::start().reply(work.await)
 }
 
+/// Like [`respond`], for work that writes the reply of its own success, perhaps on another thread.
+pub(super) async fn respond_with<Work: Future<Output = Result<Response, Refusal>>>(
+    work: impl FnOnce(Stopwatch) -> Work,
+) -> Response {
+    let stopwatch = Stopwatch::start();
+    (work(stopwatch).await).unwrap_or_else(|refusal| stopwatch.failure(&refusal))
+}
+
 pub(super) fn json(status: StatusCode, body: &impl Serialize) -> Response {
     let mut encoded = Vec::with_capacity(REPLY_BYTES_USUAL);
     serde_json::to_writer(&mut encoded, body).expect("replies have only string keys");

@@ -73,8 +73,18 @@ impl Connection {
 
 /// Sends a whole request before it reads, as Python's clients do.
 pub(crate) fn request(daemon: &Daemon, target: &str, body: impl AsRef<[u8]>) -> Reply {
+    request_with(daemon, target, &[], body)
+}
+
+/// Like [`request`], with more headers, such as `api-key: KEY`.
+pub(crate) fn request_with(
+    daemon: &Daemon,
+    target: &str,
+    headers: &[&str],
+    body: impl AsRef<[u8]>,
+) -> Reply {
     let length = format!("content-length: {}", body.as_ref().len());
-    let mut connection = Connection::start(daemon, target, &[&length]);
+    let mut connection = Connection::start(daemon, target, &[headers, &[&length]].concat());
     connection.send(body);
     connection.reply()
 }

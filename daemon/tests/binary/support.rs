@@ -48,6 +48,9 @@ impl Sandbox {
             .env("SOTTOVEC_HOME", self.path("home"))
             .env("TMPDIR", self.path("tmp"))
             .env_remove("SOTTOVEC_URL")
+            .env_remove("SOTTOVEC_API_KEY")
+            .env_remove("SOTTOVEC_ADMIN_KEY")
+            .env_remove("SOTTOVEC_CA_FILE")
             .stdin(Stdio::null());
         command
     }
@@ -58,7 +61,17 @@ impl Sandbox {
 
     /// Starts a daemon, or returns what it said as it failed.
     pub(crate) fn try_serve(&self, arguments: &str) -> Result<Daemon<'_>, String> {
+        self.try_serve_with(arguments, &[])
+    }
+
+    /// Like [`try_serve`](Self::try_serve), with these variables in the environment.
+    pub(crate) fn try_serve_with(
+        &self,
+        arguments: &str,
+        variables: &[(&str, &str)],
+    ) -> Result<Daemon<'_>, String> {
         let mut command = self.command(&format!("serve {arguments}"));
+        command.envs(variables.iter().copied());
         if !arguments.contains("--listen") {
             command.args(["--listen", "127.0.0.1:0"]);
         }

@@ -1,0 +1,38 @@
+//! The routes that say what this is, and whether it is up. They need no key.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::Response;
+use axum::routing::get;
+
+use super::Daemon;
+use super::reply::{self, Refusal, Stopwatch};
+
+/// The level of Qdrant's API. Its clients warn unless this is close to their own version.
+const QDRANT_API_VERSION: &str = "1.21.0";
+
+pub(super) fn routes() -> Router<Arc<Daemon>> {
+    Router::new()
+        .route("/", get(handshake))
+        .route("/readyz", get(readiness))
+}
+
+async fn handshake() -> Response {
+    let greeting = serde_json::json!({
+        "title": concat!("sottovec ", env!("CARGO_PKG_VERSION")),
+        "version": QDRANT_API_VERSION,
+    });
+    reply::json(StatusCode::OK, &greeting)
+}
+
+async fn readiness(State(daemon): State<Arc<Daemon>>) -> Response {
+    let stopwatch = Stopwatch::start();
+    if daemon.database.is_ready() {
+        return stopwatch.success(&true);
+    }
+    let loading = Refusal::unavailable("collections are still loading; try again shortly");
+    stopwatch.failure(&loading)
+}
