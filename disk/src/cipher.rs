@@ -71,6 +71,12 @@ impl Cipher {
             .open_separate_gather(nonce.into_aead(), Aad::empty(), ciphertext, tag, text)
             .map_err(|_| Forged)
     }
+
+    /// Undoes [`seal`](Self::seal). After an error `message` holds nothing of use.
+    pub(crate) fn open_in_place(&self, nonce: Nonce, message: &mut [u8]) -> Result<(), Forged> {
+        let opened = (self.0).open_in_place(nonce.into_aead(), Aad::empty(), message);
+        opened.map(drop).map_err(|_| Forged)
+    }
 }
 
 #[cfg(test)]

@@ -50,6 +50,11 @@ pub enum DiskError {
          to open it again"
     )]
     ReadOnly,
+    #[error(
+        "the volume already holds a copy of this data; remove that first, or restore to another \
+         volume"
+    )]
+    AlreadyListed,
     #[error("the backup {0}; use another file")]
     BadArchive(&'static str),
     #[error("the key does not open this backup; use the key of the volume that it was taken from")]

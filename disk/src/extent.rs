@@ -93,6 +93,7 @@ impl Space {
             space: self.clone(),
             runs,
             durable: AtomicBool::new(false),
+            mark: Mutex::default(),
         }))
     }
 
@@ -113,6 +114,7 @@ struct Lease {
     runs: Vec<Run>,
     /// A root record may point here, so dropping must leave the contents and the space alone.
     durable: AtomicBool,
+    mark: Mutex<()>,
 }
 
 impl Extent {
@@ -145,6 +147,16 @@ impl Extent {
 
     pub(crate) fn set_durable(&self, durable: bool) {
         self.0.durable.store(durable, Ordering::Relaxed);
+    }
+
+    /// Whether both are clones of one.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Held while a log's mark is rewritten or copied, since a read that races a write may tear.
+    pub(crate) fn lock_mark(&self) -> MutexGuard<'_, ()> {
+        self.0.mark.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Where on the device these bytes of the extent lie, in order.

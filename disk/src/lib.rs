@@ -33,7 +33,7 @@ pub use device::sim::{Fault, SimDisk};
 pub use device::{Device, DeviceOptions, IoPath};
 pub use error::DiskError;
 pub use extent::Extent;
-pub use key::VolumeKey;
+pub use key::{VolumeKey, WrappedKey};
 pub use log::LogWriter;
 pub use queue::IoQueue;
 pub use store::{Change, MAX_LABEL_BYTES, Scratch, Streams};

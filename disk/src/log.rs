@@ -22,10 +22,11 @@ fn mark_nonce(records: u32) -> Nonce {
 }
 
 /// The only way to add to a log. A log is never reopened for writing, so no nonce can recur.
+///
+/// It holds no buffer, ring or file descriptor between appends, so thousands can be kept.
 pub struct LogWriter {
     stream: Stream,
     cipher: Cipher,
-    queue: IoQueue,
     records: u32,
     end: u64,
     /// Set while an append is under way, so that nothing can follow a failed one.
@@ -38,18 +39,14 @@ impl LogWriter {
         (2 * FIELD_BYTES + text_bytes + TAG_BYTES).next_multiple_of(PAGE_BYTES) as u64
     }
 
-    /// The memory that the writer of a log with this much room keeps.
-    pub fn buffer_bytes(room_bytes: u64) -> u64 {
-        room_bytes.min(TRANSFER_BYTES as u64)
+    /// The memory that the writer of a log with this much room keeps: none.
+    pub fn buffer_bytes(_room_bytes: u64) -> u64 {
+        0
     }
 
     pub(crate) fn new(stream: Stream) -> Result<Self, DiskError> {
-        let mut writer = Self {
+        let writer = Self {
             cipher: stream.cipher(Purpose::Log),
-            queue: IoQueue::new(
-                &stream.extent,
-                [Self::buffer_bytes(stream.room_bytes()) as usize],
-            )?,
             stream,
             records: 0,
             end: PAGE_BYTES as u64,
@@ -100,20 +97,22 @@ impl LogWriter {
         Ok(())
     }
 
-    fn write_mark(&mut self) -> Result<(), DiskError> {
+    fn write_mark(&self) -> Result<(), DiskError> {
         let mut page = [0; PAGE_BYTES];
         page[..FIELD_BYTES].copy_from_slice(&self.records.to_le_bytes());
         let sealed = &mut page[FIELD_BYTES..MARK_BYTES];
         self.cipher.seal(mark_nonce(self.records), sealed);
+        let _mark = self.stream.extent.lock_mark();
         self.write(0, &page)
     }
 
-    fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<(), DiskError> {
+    fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), DiskError> {
+        let mut queue = IoQueue::new(&self.stream.extent, [bytes.len().min(TRANSFER_BYTES)])?;
         let offsets = (offset..).step_by(TRANSFER_BYTES);
         for (offset, piece) in offsets.zip(bytes.chunks(TRANSFER_BYTES)) {
-            self.queue.buffer(0)[..piece.len()].copy_from_slice(piece);
-            self.queue.write(0, offset, piece.len());
-            self.queue.wait(0..1)?;
+            queue.buffer(0)[..piece.len()].copy_from_slice(piece);
+            queue.write(0, offset, piece.len());
+            queue.wait(0..1)?;
         }
         Ok(())
     }
@@ -142,8 +141,8 @@ impl Stream {
     }
 
     fn read_room(&self) -> Result<Vec<u8>, DiskError> {
-        let mut queue = IoQueue::new(&self.extent, [TRANSFER_BYTES])?;
         let mut bytes = vec![0; self.room_bytes() as usize];
+        let mut queue = IoQueue::new(&self.extent, [bytes.len().min(TRANSFER_BYTES)])?;
         let offsets = (0..).step_by(TRANSFER_BYTES);
         for (offset, piece) in offsets.zip(bytes.chunks_mut(TRANSFER_BYTES)) {
             queue.read(0, offset, piece.len());

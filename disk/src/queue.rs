@@ -35,7 +35,7 @@ struct Transfer {
 }
 
 impl IoQueue {
-    /// A queue with one buffer of each of these sizes.
+    /// A queue with one zeroed buffer of each of these sizes.
     pub fn new(
         extent: &Extent,
         buffer_bytes: impl IntoIterator<Item = usize>,
@@ -51,7 +51,10 @@ impl IoQueue {
         };
         let buffers: Option<Vec<Buffer>> = buffer_bytes.into_iter().map(carve).collect();
         let buffers = buffers.ok_or(DiskError::OutOfMemory(usize::MAX))?;
-        let arena = Arena::new(end)?;
+        let arena = match buffers.len() {
+            1 => Arena::recycled(end)?,
+            _ => Arena::new(end)?,
+        };
         Ok(Self {
             driver: extent.device().medium.driver(&arena, buffers.len()),
             arena: ManuallyDrop::new(arena),
@@ -93,6 +96,18 @@ impl IoQueue {
             outcome = outcome.and(self.finish(index, true).map(drop));
         }
         outcome
+    }
+
+    /// Waits until nothing is in flight, so that the thread may exit: io_uring cancels the requests
+    /// of one that does. Unless this reports a failure, each transfer still holds its buffer.
+    pub fn settle(&mut self) -> Result<(), DiskError> {
+        self.drain(0..self.buffers.len())?;
+        let failed = self.buffers.iter().position(|buffer| {
+            (buffer.transfer.as_ref()).is_some_and(|transfer| {
+                !matches!(transfer.moved_bytes, Ok(bytes) if bytes == transfer.wanted_bytes)
+            })
+        });
+        failed.map_or(Ok(()), |buffer| self.finish(buffer, true).map(drop))
     }
 
     /// Waits for a read that may pass the end of a file, and returns what it got.

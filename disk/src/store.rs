@@ -1,6 +1,8 @@
 //! The two kinds of storage that the rest of sottovec is written against.
 
-use crate::{DiskError, Extent, LogWriter, Stream, StreamWriter};
+use std::io::Read;
+
+use crate::{ArchiveReader, DiskError, Extent, LogWriter, Stream, StreamWriter, VolumeKey};
 
 /// The most that a stream's label may hold. Every label takes this much on the disk.
 pub const MAX_LABEL_BYTES: usize = 1088;
@@ -14,7 +16,8 @@ pub(crate) mod private {
 ///
 /// A new one outlives a restart only once a [`commit`](Self::commit) has listed it.
 pub trait Streams: private::Sealed + Send + Sync {
-    /// Every listed stream and its label, oldest first.
+    /// Every listed stream and its label, oldest first. Each comes with the volume's key, whatever
+    /// sealed it: see [`Stream::under`].
     fn list(&self) -> Vec<(Stream, Vec<u8>)>;
 
     /// Reserves room for a stream of exactly `bytes`.
@@ -23,8 +26,17 @@ pub trait Streams: private::Sealed + Send + Sync {
     /// Makes an empty log that takes `room_bytes`, of which records get all but a page.
     fn create_log(&self, room_bytes: u64) -> Result<LogWriter, DiskError>;
 
-    /// Makes the whole change, durably, or none of it. After an error that is not for lack of
-    /// room, only reopening tells which.
+    /// Like [`create`](Self::create), but sealed with `key` instead of the volume's.
+    fn create_under(&self, key: &VolumeKey, bytes: u64) -> Result<StreamWriter, DiskError>;
+
+    /// Like [`create_log`](Self::create_log), but sealed with `key` instead of the volume's.
+    fn create_log_under(&self, key: &VolumeKey, room_bytes: u64) -> Result<LogWriter, DiskError>;
+
+    /// Stores what [`Stream::copy_sealed_to`] wrote. It opens with the key that first sealed it.
+    fn adopt(&self, archive: &mut ArchiveReader<&mut dyn Read>) -> Result<Stream, DiskError>;
+
+    /// Makes the whole change, durably, or none of it. After an error other than a lack of room or
+    /// [`DiskError::AlreadyListed`], only reopening tells which.
     fn commit(&self, change: Change) -> Result<(), DiskError>;
 
     /// Makes the marks of the logs durable, which otherwise waits for the next append or commit.
@@ -36,7 +48,8 @@ pub trait Streams: private::Sealed + Send + Sync {
 pub struct Change(pub(crate) Vec<(Stream, Option<Vec<u8>>)>);
 
 impl Change {
-    /// Lists a stream, or gives a listed one a new label.
+    /// Lists a stream, or gives a listed one a new label. An adopted copy of a listed stream fails
+    /// the commit, unless this change has removed the original first.
     ///
     /// # Panics
     /// If the label is longer than [`MAX_LABEL_BYTES`].

@@ -6,6 +6,7 @@ mod inspect;
 mod root;
 
 use std::cmp::Reverse;
+use std::io::Read;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use self::catalogue::Catalogue;
@@ -15,8 +16,8 @@ use self::root::{MAX_CATALOGUE_RUNS, ROOTS_END, Root};
 use crate::extent::Space;
 use crate::store::private::Sealed;
 use crate::{
-    Change, Device, DiskError, Extent, LogWriter, PAGE_BYTES, Scratch, Stream, StreamWriter,
-    Streams, VolumeKey,
+    ArchiveReader, Change, Device, DiskError, Extent, LogWriter, PAGE_BYTES, Scratch, Stream,
+    StreamWriter, Streams, VolumeKey,
 };
 
 /// The roots, and two generations of two small catalogues.
@@ -238,20 +239,33 @@ impl Streams for Volume {
     }
 
     fn create(&self, bytes: u64) -> Result<StreamWriter, DiskError> {
-        self.space.check_writable()?;
-        let extent = self.allocate(Stream::sealed_bytes(bytes))?;
-        StreamWriter::new(Stream::new(extent, bytes, &self.key))
+        self.create_under(&self.key, bytes)
     }
 
     fn create_log(&self, room_bytes: u64) -> Result<LogWriter, DiskError> {
+        self.create_log_under(&self.key, room_bytes)
+    }
+
+    fn create_under(&self, key: &VolumeKey, bytes: u64) -> Result<StreamWriter, DiskError> {
+        self.space.check_writable()?;
+        let extent = self.allocate(Stream::sealed_bytes(bytes))?;
+        StreamWriter::new(Stream::new(extent, bytes, key))
+    }
+
+    fn create_log_under(&self, key: &VolumeKey, room_bytes: u64) -> Result<LogWriter, DiskError> {
         self.space.check_writable()?;
         let extent = self.allocate(room_bytes.max(1))?;
-        LogWriter::new(Stream::new(extent, 0, &self.key))
+        LogWriter::new(Stream::new(extent, 0, key))
+    }
+
+    fn adopt(&self, archive: &mut ArchiveReader<&mut dyn Read>) -> Result<Stream, DiskError> {
+        self.space.check_writable()?;
+        Stream::adopt(archive, &self.space, &self.key)
     }
 
     fn commit(&self, change: Change) -> Result<(), DiskError> {
         let mut committed = self.committed();
-        let catalogue = committed.catalogue.clone().changed(change);
+        let catalogue = committed.catalogue.clone().changed(change, &self.key)?;
         self.replace(&mut committed, catalogue, 0)
     }
 

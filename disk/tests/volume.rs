@@ -3,8 +3,8 @@
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use sottovec_disk::{
-    Change, Contents, DiskError, Fault, IoKind, IoQueue, Scratch, SimDisk, Stream, Streams, Volume,
-    VolumeKey,
+    Change, Contents, DiskError, Fault, IoKind, IoQueue, MAX_LABEL_BYTES, Scratch, SimDisk, Stream,
+    Streams, Volume, VolumeKey,
 };
 
 type Stored = Vec<(Vec<u8>, Vec<u8>)>;
@@ -107,7 +107,7 @@ fn the_host_sees_lengths_but_not_labels_or_repeats() {
         );
         recorder.take()
     };
-    assert_eq!(run(b"a"), run(&[b'b'; 1_000]));
+    assert_eq!(run(b"a"), run(&[b'b'; MAX_LABEL_BYTES]));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sottovec_disk::{Cipher, Extent, IoQueue, Nonce};
+use sottovec_disk::{Cipher, DiskError, Extent, IoQueue, Nonce};
 
 use crate::evict::Evictor;
 use crate::pool::Cell;
@@ -43,6 +43,8 @@ pub struct Oram {
     /// Where dummies are opened.
     discard: Vec<u8>,
     failed: bool,
+    /// What `settle` found, for the next access to report.
+    unreported: Option<DiskError>,
 }
 
 /// Carries its own key and nonce, since an eviction may renew the bucket while it is in flight.
@@ -67,6 +69,7 @@ impl Oram {
             reads: Vec::with_capacity(slot_buffers),
             discard: vec![0; shape.entry_bytes()],
             failed: false,
+            unreported: None,
             tree,
         })
     }
@@ -83,7 +86,8 @@ impl Oram {
         let block_bytes = self.tree.shape.block_bytes;
         assert_eq!(found.len(), accesses.len() * block_bytes);
         if std::mem::replace(&mut self.failed, true) {
-            return Err(OramError::Discarded);
+            let cause = self.unreported.take();
+            return Err(cause.map_or(OramError::Discarded, OramError::from));
         }
         for (batch, found) in accesses
             .chunks(MAX_BATCH)
@@ -97,6 +101,18 @@ impl Oram {
         }
         self.failed = false;
         Ok(())
+    }
+
+    /// Waits until none of its I/O is in flight. A thread must call this after its last access and
+    /// before it exits, since io_uring cancels the requests of a thread that does.
+    ///
+    /// It changes nothing about which I/O happens. The next access reports any failure.
+    pub fn settle(&mut self) {
+        if let Err(cause) = self.io.settle()
+            && !std::mem::replace(&mut self.failed, true)
+        {
+            self.unreported = Some(cause);
+        }
     }
 
     /// Queues the reads of one access.

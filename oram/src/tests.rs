@@ -4,6 +4,7 @@ mod integrity;
 mod model;
 mod planning;
 mod privacy;
+mod settling;
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;

@@ -159,7 +159,8 @@ impl Medium for FileMedium {
     }
 
     fn driver(&self, arena: &Arena, depth: usize) -> Box<dyn Driver> {
-        if self.io_path == IoPath::Uring {
+        // One buffer has nothing to overlap with, and a ring is dear to set up.
+        if self.io_path == IoPath::Uring && depth > 1 {
             match UringDriver::new(self.file.clone(), arena, depth) {
                 Ok(driver) => return Box::new(driver),
                 Err(cause) => warn_of_no_uring(&cause),

@@ -13,17 +13,20 @@ impl Catalogue {
         self.0.iter().map(|(stream, _)| stream)
     }
 
-    pub(super) fn changed(mut self, change: Change) -> Self {
+    pub(super) fn changed(mut self, change: Change, key: &VolumeKey) -> Result<Self, DiskError> {
         for (stream, label) in change.0 {
             let place = self.streams().position(|other| other.salt == stream.salt);
+            let is_copy = place.is_some_and(|place| !self.0[place].0.extent.is(&stream.extent));
             match (place, label) {
+                (_, Some(_)) if is_copy => return Err(DiskError::AlreadyListed),
+                (_, None) if is_copy => {}
                 (Some(place), Some(label)) => self.0[place].1 = label,
                 (Some(place), None) => drop(self.0.remove(place)),
-                (None, Some(label)) => self.0.push((stream, label)),
+                (None, Some(label)) => self.0.push((stream.under(key), label)),
                 (None, None) => {}
             }
         }
-        self
+        Ok(self)
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
