@@ -1,5 +1,6 @@
 //! Which parts of a device are free. Nothing of this is stored: the catalogue implies it.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -9,27 +10,35 @@ pub(crate) type Run = Range<u64>;
 pub(crate) struct Allocator {
     /// Start to end. No two touch.
     free: BTreeMap<u64, u64>,
+    free_bytes: u64,
 }
 
 impl Allocator {
     pub(crate) fn new(space: Run) -> Self {
         let mut allocator = Self {
             free: BTreeMap::new(),
+            free_bytes: 0,
         };
         allocator.free(space);
         allocator
     }
 
     pub(crate) fn free_bytes(&self) -> u64 {
-        self.free.iter().map(|(start, end)| end - start).sum()
+        self.free_bytes
     }
 
-    /// Takes the first gap that fits, or else several, so only the total can be too small.
+    /// Takes the first gap that fits, or else the largest few, so only the total can be too small.
+    /// The runs ascend, so a file that ends early cuts off only their tail.
     pub(crate) fn allocate(&mut self, bytes: u64) -> Option<Vec<Run>> {
-        let gaps = || self.free.iter().map(|(&start, &end)| start..end);
-        let whole = gaps().find(|gap| gap.end - gap.start >= bytes);
+        if bytes > self.free_bytes {
+            return None;
+        }
+        let all = || self.free.iter().map(|(&start, &end)| start..end);
+        let whole = all().find(|gap| gap.end - gap.start >= bytes);
+        let mut gaps = whole.map_or_else(|| all().collect(), |gap| vec![gap]);
+        gaps.sort_by_key(|gap| Reverse(gap.end - gap.start));
         let (mut runs, mut missing) = (Vec::new(), bytes);
-        for gap in whole.into_iter().chain(gaps()) {
+        for gap in gaps {
             if missing == 0 {
                 break;
             }
@@ -37,7 +46,8 @@ impl Allocator {
             runs.push(gap.start..gap.start + taken);
             missing -= taken;
         }
-        (missing == 0 && runs.iter().all(|run| self.claim(run))).then_some(runs)
+        runs.sort_by_key(|run| run.start);
+        runs.iter().all(|run| self.claim(run)).then_some(runs)
     }
 
     /// Takes exactly this run, if all of it is free.
@@ -47,6 +57,7 @@ impl Allocator {
             return false;
         };
         self.free.remove(&start);
+        self.free_bytes -= run.end - run.start;
         let rest = [(start, run.start), (run.end, end)];
         self.free
             .extend(rest.into_iter().filter(|(start, end)| start < end));
@@ -57,6 +68,7 @@ impl Allocator {
         if run.is_empty() {
             return;
         }
+        self.free_bytes += run.end - run.start;
         let end = self.free.remove(&run.end).unwrap_or(run.end);
         let start = match self.free.range(..run.start).next_back() {
             Some((&start, &end)) if end == run.start => start,

@@ -88,7 +88,8 @@ impl Space {
         Some(extent)
     }
 
-    fn lease(&self, runs: Vec<Run>) -> Extent {
+    /// Wraps runs that are already taken.
+    pub(crate) fn lease(&self, runs: Vec<Run>) -> Extent {
         Extent(Arc::new(Lease {
             space: self.clone(),
             runs,

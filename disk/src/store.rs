@@ -51,6 +51,8 @@ impl Change {
     /// Lists a stream, or gives a listed one a new label. An adopted copy of a listed stream fails
     /// the commit, unless this change has removed the original first.
     ///
+    /// The label that it already has is not written again, so the host can tell whether it changed.
+    ///
     /// # Panics
     /// If the label is longer than [`MAX_LABEL_BYTES`].
     pub fn put(&mut self, stream: &Stream, label: Vec<u8>) {

@@ -5,6 +5,8 @@ use crate::extent::Space;
 use crate::key::Salt;
 use crate::{DiskError, PAGE_BYTES, Stream, VolumeKey};
 
+pub(super) const DAMAGED: DiskError = DiskError::Damaged("the volume's catalogue");
+
 /// Takes fields from the front of a record; `None` if it is too short.
 pub(super) struct Fields<'a>(pub(super) &'a [u8]);
 
@@ -50,6 +52,10 @@ impl Locator {
         }
     }
 
+    pub(super) fn encoded_bytes(runs: u64) -> u64 {
+        44 + 16 * runs
+    }
+
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         out.extend(self.salt.0);
         out.extend(self.text_bytes.to_le_bytes());
@@ -90,7 +96,7 @@ impl Locator {
             key: key.clone(),
             salt: self.salt,
             text_bytes: self.text_bytes,
-            extent: extent.ok_or(DiskError::Damaged("the volume's catalogue"))?,
+            extent: extent.ok_or(DAMAGED)?,
         })
     }
 }

@@ -12,22 +12,23 @@ const RECORD_BYTES: usize = 512;
 const HEADER_BYTES: usize = 76;
 const BODY_BYTES: usize = RECORD_BYTES - HEADER_BYTES - TAG_BYTES;
 /// As many runs as the body has room for, after 52 bytes of other fields.
-pub(super) const MAX_CATALOGUE_RUNS: usize = (BODY_BYTES - 52) / 16;
+pub(super) const MAX_INDEX_RUNS: usize = (BODY_BYTES - 52) / 16;
 /// The roots have a page each; the allocator has the rest.
 pub(super) const ROOTS_END: u64 = 2 * PAGE_BYTES as u64;
 
 pub(super) struct Root {
     /// Rises with each commit.
     pub(super) generation: u64,
-    pub(super) catalogue: Locator,
+    /// Of this root's copy of the catalogue.
+    pub(super) index: Locator,
 }
 
 impl Root {
-    /// Writes this as root `index`. The caller syncs.
+    /// Writes this as root `number`. The caller syncs.
     pub(super) fn store(
         &self,
         device: &Device,
-        index: usize,
+        number: usize,
         key: &VolumeKey,
     ) -> Result<(), DiskError> {
         let salt = Salt::random();
@@ -36,21 +37,21 @@ impl Root {
         record.extend(salt.0);
         record.extend(*key.derive(Purpose::KeyCheck, &salt));
         record.extend(self.generation.to_le_bytes());
-        self.catalogue.encode(&mut record);
+        self.index.encode(&mut record);
         assert!(record.len() <= HEADER_BYTES + BODY_BYTES);
         record.resize(RECORD_BYTES, 0);
         let cipher = key.cipher(Purpose::Root, &salt);
-        cipher.seal(Nonce::counter(index as u64), &mut record[HEADER_BYTES..]);
+        cipher.seal(Nonce::counter(number as u64), &mut record[HEADER_BYTES..]);
 
         let mut queue = page_queue(device)?;
         queue.buffer(0)[..RECORD_BYTES].copy_from_slice(&record);
-        queue.write(0, (index * PAGE_BYTES) as u64, PAGE_BYTES);
+        queue.write(0, (number * PAGE_BYTES) as u64, PAGE_BYTES);
         queue.wait(0..1)
     }
 
-    pub(super) fn load(device: &Device, index: usize, key: &VolumeKey) -> Result<Self, DiskError> {
+    pub(super) fn load(device: &Device, number: usize, key: &VolumeKey) -> Result<Self, DiskError> {
         const DAMAGED: DiskError = DiskError::Damaged("the volume's root record");
-        let page = read_page(device, index)?;
+        let page = read_page(device, number)?;
         let mut fields = Fields(&page);
         if fields.array() != Some(MAGIC) {
             return Err(DiskError::NotAVolume);
@@ -73,20 +74,20 @@ impl Root {
             .ok_or(DAMAGED)?;
         let mut body = [0; BODY_BYTES];
         let cipher = key.cipher(Purpose::Root, &salt);
-        let opened = cipher.open(Nonce::counter(index as u64), &sealed, &mut body);
+        let opened = cipher.open(Nonce::counter(number as u64), &sealed, &mut body);
         opened.map_err(|_| DAMAGED)?;
         let mut fields = Fields(&body);
         Ok(Self {
             generation: fields.u64().ok_or(DAMAGED)?,
-            catalogue: Locator::decode(&mut fields).ok_or(DAMAGED)?,
+            index: Locator::decode(&mut fields).ok_or(DAMAGED)?,
         })
     }
 }
 
-/// The page of root `index`, or as much of it as the device has.
-pub(super) fn read_page(device: &Device, index: usize) -> Result<Vec<u8>, DiskError> {
+/// The page of root `number`, or as much of it as the device has.
+pub(super) fn read_page(device: &Device, number: usize) -> Result<Vec<u8>, DiskError> {
     let mut queue = page_queue(device)?;
-    queue.read(0, (index * PAGE_BYTES) as u64, PAGE_BYTES);
+    queue.read(0, (number * PAGE_BYTES) as u64, PAGE_BYTES);
     Ok(queue.wait_for_some(0)?.to_vec())
 }
 
