@@ -5,30 +5,36 @@ mod points;
 mod transfers;
 
 use std::fmt;
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
-use hyper::header::{CONTENT_TYPE, HOST};
+use hyper::header::{CONTENT_TYPE, HOST, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use crate::ClientError;
 use crate::connection::{Connection, Endpoint, RequestBody};
+use crate::{ClientError, trust};
 
 const NAME_CHARS_MAX: usize = 255;
+
+/// How long a request is repeated while the daemon answers 429.
+const THROTTLED_MAX: Duration = Duration::from_secs(60);
 
 /// A client of one daemon. It needs a Tokio runtime with I/O and time enabled.
 ///
 /// Clones share their connections, which stay open between requests; requests made at once get
 /// one each. While the daemon answers 503, as it does for a collection that is loading, a request
-/// is repeated for as long as that takes. To bound or cancel a request, drop its future.
+/// is repeated for as long as that takes. After a 429 it is repeated for a minute, unless it is an
+/// import or a restore. To bound or cancel a request, drop its future.
 #[derive(Clone)]
 pub struct Client {
     endpoint: Arc<Endpoint>,
+    api_key: Option<HeaderValue>,
     idle: Arc<Mutex<Vec<Connection>>>,
 }
 
@@ -37,8 +43,25 @@ impl Client {
     pub fn new(url: &str) -> Result<Self, ClientError> {
         Ok(Self {
             endpoint: Arc::new(Endpoint::parse(url)?),
+            api_key: None,
             idle: Arc::default(),
         })
+    }
+
+    /// Presents this key, the admin's or a tenant's, with every request.
+    pub fn with_api_key(mut self, key: &str) -> Result<Self, ClientError> {
+        let is_plain = !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
+        let key = HeaderValue::from_str(key).ok().filter(|_| is_plain);
+        let key = self.api_key.insert(key.ok_or(ClientError::BadApiKey)?);
+        key.set_sensitive(true);
+        Ok(self)
+    }
+
+    /// For `https://`, trusts the certificates in this PEM file in place of the system's.
+    pub fn with_ca_file(mut self, path: impl AsRef<Path>) -> Result<Self, ClientError> {
+        Arc::make_mut(&mut self.endpoint).trust = Some(trust::file(path.as_ref())?);
+        self.idle = Arc::default();
+        Ok(self)
     }
 
     /// Returns once the daemon has loaded every collection. Fails at once if no daemon listens.
@@ -58,7 +81,8 @@ impl Client {
         let mut backoff = Backoff::default();
         loop {
             let reply = self.exchange(request).await?;
-            if reply.status() != StatusCode::SERVICE_UNAVAILABLE {
+            let status = reply.status();
+            if status != StatusCode::SERVICE_UNAVAILABLE && !backoff.outwaits(status) {
                 return self.decode(&reply);
             }
             backoff.pause().await;
@@ -73,8 +97,15 @@ impl Client {
         path: &str,
         body: Bytes,
     ) -> Result<T, ClientError> {
-        let request = self.request(method, path, "application/json", body);
-        self.decode(&self.exchange_once(request).await?)
+        let mut backoff = Backoff::default();
+        loop {
+            let request = self.request(method.clone(), path, "application/json", body.clone());
+            let reply = self.exchange_once(request).await?;
+            if !backoff.outwaits(reply.status()) {
+                return self.decode(&reply);
+            }
+            backoff.pause().await;
+        }
     }
 
     async fn exchange_once(
@@ -121,7 +152,11 @@ impl Client {
         content_type: &str,
         body: Bytes,
     ) -> Request<RequestBody> {
-        Request::builder()
+        let mut request = Request::builder();
+        if let Some(key) = &self.api_key {
+            request = request.header("api-key", key);
+        }
+        request
             .method(method)
             .uri(path)
             .header(HOST, self.endpoint.authority())
@@ -190,11 +225,19 @@ fn collection_path(name: &str, route: &str) -> Result<String, ClientError> {
 #[derive(Default)]
 struct Backoff {
     last: Duration,
+    first_throttled: Option<Instant>,
 }
 
 impl Backoff {
     const SHORTEST: Duration = Duration::from_millis(10);
     const LONGEST: Duration = Duration::from_millis(250);
+
+    /// Whether this is a 429 that may still pass. The daemon did nothing of such a request.
+    fn outwaits(&mut self, status: StatusCode) -> bool {
+        let first = &mut self.first_throttled;
+        status == StatusCode::TOO_MANY_REQUESTS
+            && first.get_or_insert_with(Instant::now).elapsed() < THROTTLED_MAX
+    }
 
     async fn pause(&mut self) {
         self.last = (self.last * 2).clamp(Self::SHORTEST, Self::LONGEST);

@@ -15,9 +15,13 @@ use hyper::client::conn::http1;
 use hyper::http::uri::Authority;
 use hyper::{Request, Response, Uri};
 use hyper_util::rt::TokioIo;
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 
-use crate::ClientError;
+use crate::{ClientError, trust};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -28,21 +32,25 @@ pub(crate) type RequestBody = UnsyncBoxBody<Bytes, io::Error>;
 type BoxError = Box<dyn Error + Send + Sync>;
 
 /// Where a daemon listens.
-#[derive(Debug)]
+#[derive(Clone)]
 pub(crate) struct Endpoint {
     authority: Authority,
     port: u16,
+    /// With TLS, the name that the certificate must have.
+    certified_name: Option<ServerName<'static>>,
+    /// `None` trusts the system's authorities.
+    pub(crate) trust: Option<TlsConnector>,
 }
 
 impl Endpoint {
     pub(crate) fn parse(url: &str) -> Result<Self, ClientError> {
         let bad = |reason| ClientError::BadUrl { reason };
         let uri: Uri = url.parse().map_err(|_| bad("is malformed"))?;
-        match uri.scheme_str() {
-            Some("http") => {}
-            Some("https") => return Err(bad("asks for TLS, which this client does not speak")),
-            _ => return Err(bad("does not start with http://")),
-        }
+        let (has_tls, default_port) = match uri.scheme_str() {
+            Some("http") => (false, 80),
+            Some("https") => (true, 443),
+            _ => return Err(bad("does not start with http:// or https://")),
+        };
         let authority = uri.authority().filter(|found| !found.host().is_empty());
         let authority = authority.ok_or(bad("has no host"))?.clone();
         if authority.as_str().contains('@') {
@@ -53,10 +61,17 @@ impl Endpoint {
         }
         let port = match authority.port_u16() {
             Some(port) => port,
-            None if authority.as_str() == authority.host() => 80,
+            None if authority.as_str() == authority.host() => default_port,
             None => return Err(bad("has a port that is not a number up to 65535")),
         };
-        Ok(Self { authority, port })
+        let name = has_tls.then(|| ServerName::try_from(bare_host(&authority).to_owned()));
+        let name = name.transpose();
+        Ok(Self {
+            authority,
+            port,
+            certified_name: name.map_err(|_| bad("has a host that no certificate can name"))?,
+            trust: None,
+        })
     }
 
     /// The value of the `Host` header.
@@ -69,6 +84,10 @@ impl Endpoint {
             let url = self.to_string();
             ClientError::Unreachable { url, cause }
         })?;
+        let stream: Box<dyn Stream> = match &self.certified_name {
+            Some(name) => Box::new(self.secure(stream, name.clone()).await?),
+            None => Box::new(stream),
+        };
         let handshake = http1::handshake(TokioIo::new(stream)).await;
         let (sender, driver) = handshake.map_err(|cause| self.broken(cause.into()))?;
         let driver = Some(Box::new(driver));
@@ -76,11 +95,24 @@ impl Endpoint {
     }
 
     async fn open_socket(&self) -> io::Result<TcpStream> {
-        let host = self.authority.host().trim_matches(['[', ']']);
-        let connecting = TcpStream::connect((host, self.port));
+        let connecting = TcpStream::connect((bare_host(&self.authority), self.port));
         let stream = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await??;
         stream.set_nodelay(true)?;
         Ok(stream)
+    }
+
+    async fn secure(
+        &self,
+        socket: TcpStream,
+        name: ServerName<'static>,
+    ) -> Result<TlsStream<TcpStream>, ClientError> {
+        let trust = self.trust.clone().unwrap_or_else(trust::system);
+        let secured = tokio::time::timeout(CONNECT_TIMEOUT, trust.connect(name, socket)).await;
+        (secured.unwrap_or_else(|late| Err(late.into()))).map_err(|cause| ClientError::Tls {
+            url: self.to_string(),
+            remedy: trust::remedy(&cause),
+            cause,
+        })
     }
 
     pub(crate) fn broken(&self, cause: BoxError) -> ClientError {
@@ -99,9 +131,22 @@ impl Endpoint {
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "http://{}", self.authority)
+        match self.certified_name {
+            Some(_) => write!(f, "https://{}", self.authority),
+            None => write!(f, "http://{}", self.authority),
+        }
     }
 }
+
+/// Without the brackets of an IPv6 address.
+fn bare_host(authority: &Authority) -> &str {
+    authority.host().trim_matches(['[', ']'])
+}
+
+/// A socket, with or without TLS.
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 /// A connection that is driven by the task that uses it.
 ///
@@ -113,7 +158,7 @@ pub(crate) struct Connection {
 }
 
 /// `None` once the connection has ended.
-type Driver = Option<Box<http1::Connection<TokioIo<TcpStream>, RequestBody>>>;
+type Driver = Option<Box<http1::Connection<TokioIo<Box<dyn Stream>>, RequestBody>>>;
 
 impl Connection {
     /// Sends a request and reads the whole reply.

@@ -1,6 +1,7 @@
 //! Why a request to the daemon failed.
 
 use std::io;
+use std::path::PathBuf;
 
 /// Why a request to the daemon failed.
 #[derive(Debug, thiserror::Error)]
@@ -16,6 +17,29 @@ pub enum ClientError {
     /// The collection's name cannot be put in a request.
     #[error("a collection's name must have 1 to 255 characters")]
     BadName,
+    /// The API key cannot be put in a request.
+    #[error("an API key must be ASCII with no space or line break; copy it again, exactly")]
+    BadApiKey,
+    /// The file of trusted certificates cannot be used.
+    #[error("cannot use {path:?}: {cause}; name a PEM file with the authority's certificate")]
+    #[non_exhaustive]
+    BadCaFile {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: io::Error,
+    },
+    /// The TLS handshake failed, so nothing was sent.
+    #[error("no secure connection to {url}: {cause}; {remedy}")]
+    #[non_exhaustive]
+    Tls {
+        /// The daemon's address.
+        url: String,
+        /// What went wrong.
+        cause: io::Error,
+        /// What usually mends that.
+        remedy: &'static str,
+    },
     /// No connection could be made.
     #[error(
         "no daemon answers at {url}: {cause}; start one with `sottovec serve`, or correct the URL"

@@ -7,6 +7,7 @@
 mod allocator;
 mod commands;
 mod key_file;
+mod pace;
 mod routes;
 mod server;
 mod size;

@@ -3,6 +3,8 @@
 //! The host can read the logs, so no part of a request, not even a collection's name, goes there.
 //! Handlers run on the network threads, so they hand disk and CPU work to others.
 
+mod access;
+mod account;
 mod backup;
 mod body;
 mod caller;
@@ -13,6 +15,7 @@ mod export;
 mod health;
 mod import;
 mod json;
+mod metrics;
 mod points;
 mod points_request;
 mod qdrant;
@@ -20,54 +23,73 @@ mod query;
 mod query_request;
 mod reply;
 mod rows;
+mod shares;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use axum::Router;
-use axum::extract::rejection::PathRejection;
 use axum::extract::Path;
+use axum::extract::rejection::PathRejection;
 use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
 use axum::routing::{get, post, put};
 use sottovec_collection::{Database, Ticket};
 use tokio::sync::watch;
 
+pub(crate) use self::access::AdminKey;
+use self::account::Account;
 use self::body::RequestBody;
-pub(crate) use self::body::STALL_LIMIT;
 use self::caller::Caller;
 use self::reply::Refusal;
+pub(crate) use self::shares::BLOCKING_THREADS_MAX;
+use self::shares::Resources;
 
 /// What the handlers share.
 struct Daemon {
     database: Arc<Database>,
-    imports: import::Running,
-    /// The writes that this process has completed.
-    writes: AtomicU64,
+    /// With none, everyone is the admin.
+    admin_key: Option<AdminKey>,
+    admin: Arc<Account>,
+    requests: metrics::Requests,
     /// Turns true when the daemon is told to stop.
     stopping: watch::Receiver<bool>,
 }
 
-pub(crate) fn router(database: Arc<Database>, stopping: watch::Receiver<bool>) -> Router {
-    let daemon = Daemon {
+/// `connections` is the most that the server keeps open.
+pub(crate) fn router(
+    database: Arc<Database>,
+    admin_key: Option<AdminKey>,
+    connections: usize,
+    stopping: watch::Receiver<bool>,
+) -> Router {
+    let daemon = Arc::new(Daemon {
         database,
-        imports: import::Running::default(),
-        writes: AtomicU64::new(0),
+        admin_key,
+        admin: Arc::new(Account::new(Resources::new(connections).admins_shares())),
+        requests: metrics::Requests::default(),
         stopping,
-    };
+    });
+    let open = (health::routes().merge(qdrant::open_routes()))
+        .method_not_allowed_fallback(qdrant::no_route);
+    let behind_key = (own_routes().merge(qdrant::routes()))
+        .fallback(qdrant::no_route)
+        .method_not_allowed_fallback(qdrant::no_route)
+        .layer(from_fn_with_state(Arc::clone(&daemon), access::admit));
+    (behind_key.merge(open))
+        .layer(from_fn_with_state(Arc::clone(&daemon), metrics::measure))
+        .with_state(daemon)
+}
+
+fn own_routes() -> Router<Arc<Daemon>> {
     let import = put(import::import).get(import::progress);
     Router::new()
-        .merge(health::routes())
-        .merge(qdrant::open_routes())
-        .merge(qdrant::routes())
         .route("/collections/{name}/compact", post(collections::compact))
         .route("/collections/{name}/effort", put(collections::set_effort))
         .route("/collections/{name}/import", import)
         .route("/collections/{name}/export", get(export::export))
+        .route("/metrics", get(metrics::show))
         .route("/backup", get(backup::backup))
         .route("/restore", put(backup::restore))
-        .fallback(qdrant::no_route)
-        .method_not_allowed_fallback(qdrant::no_route)
-        .with_state(Arc::new(daemon))
 }
 
 /// The `{name}` of a route, decoded.
@@ -85,15 +107,16 @@ fn blocking<T: Send + 'static>(
     action: &'static str,
     work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
 ) -> impl Future<Output = Result<T, Refusal>> {
-    let running = tokio::task::spawn_blocking(move || {
+    let work = move || {
         // Messages of other kinds may quote the request.
         work().inspect_err(|refusal| {
             if refusal.status == StatusCode::INTERNAL_SERVER_ERROR {
                 tracing::error!("{action} failed: {}", refusal.message);
             }
         })
-    });
-    async { running.await.map_err(|_| Refusal::bug())? }
+    };
+    let running = Caller::current().map(|caller| caller.spawn_blocking(work));
+    async { running?.await.ok().flatten().ok_or_else(Refusal::bug)? }
 }
 
 /// A handler is dropped when its client goes away. Otherwise clients that time out and retry would

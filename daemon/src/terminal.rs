@@ -1,6 +1,7 @@
 //! Results go to standard output. Errors, logs and progress bars go to standard error.
 
 use std::io::{self, BufWriter, Write};
+use std::panic;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -28,6 +29,11 @@ pub(crate) fn print_error(error: &anyhow::Error) {
     let _ = writeln!(io::stderr(), "error: {}", printable(&format!("{error:#}")));
 }
 
+/// Tells a person something that is no result and no failure.
+pub(crate) fn print_note(note: &str) {
+    let _ = writeln!(io::stderr(), "note: {}", printable(note));
+}
+
 /// Escapes what a terminal would obey rather than show, for text that others wrote.
 pub(crate) fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
@@ -50,6 +56,14 @@ pub(crate) fn start_logging(level: Level) {
         .with_writer(io::stderr)
         .log_internal_errors(false)
         .init();
+}
+
+/// The host reads the log, and a panic's message may quote what was being worked on.
+pub(crate) fn log_panics_without_messages() {
+    panic::set_hook(Box::new(|panic| match panic.location() {
+        Some(place) => tracing::error!("met a bug at {place}; report it"),
+        None => tracing::error!("met a bug; report it"),
+    }));
 }
 
 /// A bar of `steps` steps. It shows only on a terminal, and vanishes when dropped.

@@ -1,6 +1,7 @@
 //! `sottovec serve`.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process;
 use std::sync::Arc;
 
@@ -9,7 +10,8 @@ use sottovec_collection::{Database, Options};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::Level;
 
-use crate::server::{self, Server};
+use crate::routes::AdminKey;
+use crate::server::{self, Protection, Server, Tls};
 use crate::volume::VolumeArguments;
 use crate::{allocator, size, terminal};
 
@@ -18,7 +20,8 @@ pub(crate) struct Serve {
     #[command(flatten)]
     volume: VolumeArguments,
 
-    /// A loopback address and port. Port 0 takes a free one, which is logged
+    /// An address and port. Beyond loopback it needs TLS, and the admin's key in
+    /// SOTTOVEC_ADMIN_KEY. Port 0 takes a free one, which is logged
     #[arg(
         long,
         value_name = "ADDR",
@@ -26,6 +29,14 @@ pub(crate) struct Serve {
         value_parser = parse_address
     )]
     listen: SocketAddr,
+
+    /// Speak TLS, with this PEM file: the daemon's certificate, and then those of its issuers
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+
+    /// The certificate's private key, as a PEM file
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
 
     /// The memory for all collections, merges included [default: 4/5 of what is available]
     #[arg(long, value_name = "SIZE", value_parser = size::at_least_a_mib)]
@@ -46,8 +57,9 @@ impl Serve {
     pub(crate) fn run(self) -> Result<()> {
         allocator::return_freed_memory();
         terminal::start_logging(Level::INFO);
+        terminal::log_panics_without_messages();
         // First, so that a daemon that cannot listen has touched no volume.
-        let server = Server::bind(self.listen)?;
+        let server = Server::bind_with(self.listen, self.protection()?)?;
         let runtime = server::runtime()?;
         // From here on a signal waits its turn, and cannot cut a format short.
         let stop = {
@@ -62,6 +74,14 @@ impl Serve {
         database.close();
         drop(runtime);
         served
+    }
+
+    fn protection(&self) -> Result<Protection> {
+        let files = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
+        Ok(Protection {
+            tls: (files.map(|(chain, key)| Tls::load(chain, key))).transpose()?,
+            admin_key: AdminKey::from_environment()?,
+        })
     }
 
     fn options(&self) -> Options {

@@ -3,7 +3,6 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::Response;
 use bytes::Bytes;
@@ -13,29 +12,30 @@ use tokio::sync::mpsc;
 use zeroize::Zeroizing;
 
 use super::reply::{Refusal, respond, respond_with};
-use super::{Daemon, RequestBody, blocking, download};
+use super::{Caller, RequestBody, blocking, download};
 
 const KEY_HEADER: &str = "sottovec-backup-key";
 
 /// Pieces of the body that may wait for the engine. Beyond them, the client waits.
 const PIECES_QUEUED_MAX: usize = 4;
 
-pub(super) async fn backup(State(daemon): State<Arc<Daemon>>) -> Response {
-    respond_with(|_| download::start("a backup", move |out| Ok(daemon.database.backup(out)?))).await
+pub(super) async fn backup(caller: Caller) -> Response {
+    respond_with(|_| async {
+        let database = Arc::clone(&caller.as_admin()?.database);
+        download::start("a backup", move |out| Ok(database.backup(out)?)).await
+    })
+    .await
 }
 
-pub(super) async fn restore(
-    State(daemon): State<Arc<Daemon>>,
-    headers: HeaderMap,
-    body: RequestBody,
-) -> Response {
+pub(super) async fn restore(caller: Caller, headers: HeaderMap, body: RequestBody) -> Response {
     respond(async {
+        let database = Arc::clone(&caller.as_admin()?.database);
         let key = backup_key(&headers)?;
         let (feed, rest) = mpsc::channel(PIECES_QUEUED_MAX);
         let restored = blocking("a restore", move || {
             let piece = Bytes::new();
-            let names = (daemon.database).restore(Inflow { piece, rest }, key.as_ref())?;
-            wait_until_loaded(&daemon.database, &names)?;
+            let names = database.restore(Inflow { piece, rest }, key.as_ref())?;
+            wait_until_loaded(&database, &names)?;
             Ok(names)
         });
         let forwarded = forward(body, feed).await;

@@ -1,4 +1,4 @@
-//! Reading a request's body, within limits of size and time.
+//! Reading a request's body, within limits of size, time and memory.
 
 use std::convert::Infallible;
 use std::mem;
@@ -7,20 +7,20 @@ use std::time::Duration;
 use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, Request};
 use axum::http::header::EXPECT;
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use http_body_util::BodyExt;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
+use super::Caller;
 use super::reply::Refusal;
+use super::shares::{BODY_BYTES_MAX, SMALL_BYTES_MAX, USUAL_BODY_BYTES_MAX};
+use crate::pace::{BYTES_PER_SECOND_MIN, Pace, STALL_LIMIT};
 
-/// How long a client may send nothing, within a request or between two.
-pub(crate) const STALL_LIMIT: Duration = Duration::from_secs(60);
+/// The patience with a body that is held whole, and so takes memory while it comes.
+const WHOLE_PATIENCE: Duration = Duration::from_secs(10);
 
-/// The largest body that is held in memory whole. It is Qdrant's limit.
-pub(super) const WHOLE_BYTES_MAX: usize = 32 << 20;
-
-/// How long the unread rest of a body is taken in and thrown away.
-const LINGER: Duration = Duration::from_secs(10);
+/// The longest that the unread rest of a body is taken in and thrown away.
+const LINGER_MAX: Duration = Duration::from_secs(30);
 
 /// A request's body.
 ///
@@ -29,6 +29,7 @@ const LINGER: Duration = Duration::from_secs(10);
 pub(super) struct RequestBody {
     body: Body,
     flow: Flow,
+    pace: Pace,
 }
 
 #[derive(PartialEq)]
@@ -43,17 +44,21 @@ impl<S: Sync> FromRequest<S> for RequestBody {
     type Rejection = Infallible;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Infallible> {
+        Ok(Self::of(request))
+    }
+}
+
+impl RequestBody {
+    pub(super) fn of(request: Request) -> Self {
         let flow = if request.headers().contains_key(EXPECT) {
             Flow::Withheld
         } else {
             Flow::Coming
         };
-        let body = request.into_body();
-        Ok(Self { body, flow })
+        let (body, pace) = (request.into_body(), Pace::new(STALL_LIMIT));
+        Self { body, flow, pace }
     }
-}
 
-impl RequestBody {
     /// The bytes that `Content-Length` promises and that have not been read.
     pub(super) fn declared_bytes(&self) -> Option<u64> {
         self.body.size_hint().exact()
@@ -62,96 +67,74 @@ impl RequestBody {
     /// The next piece, or `None` at the end.
     pub(super) async fn next(&mut self) -> Result<Option<Bytes>, Refusal> {
         self.flow = Flow::Coming;
-        let last = match timeout(STALL_LIMIT, self.body.frame()).await {
-            // A frame without data holds trailers, which mean nothing here.
-            Ok(Some(Ok(frame))) => return Ok(Some(frame.into_data().unwrap_or_default())),
-            Ok(None) => Ok(None),
-            Ok(Some(Err(_))) => Err(Refusal::invalid("the body broke off; send it again")),
-            Err(_) => Err(Refusal::invalid(format!(
-                "the body stalled for {STALL_LIMIT:?}; send it again"
-            ))),
-        };
-        self.flow = Flow::Ended;
-        last
+        let piece = next_piece(&mut self.body, &mut self.pace).await;
+        if !matches!(piece, Ok(Some(_))) {
+            self.flow = Flow::Ended;
+        }
+        piece
     }
 
     /// All of it. A body that arrives in one piece, as a usual query does, is not copied.
     pub(super) async fn whole(mut self) -> Result<Bytes, Refusal> {
-        check_size(self.declared_bytes().unwrap_or(0))?;
-        let first = self.next().await?.unwrap_or_default();
-        if self.body.is_end_stream() {
-            return Ok(first);
-        }
-        let mut whole = BytesMut::from(first);
+        let declared = self.declared_bytes().map(checked_size).transpose()?;
+        self.pace = Pace::new(WHOLE_PATIENCE);
+        let (mut whole, mut room, mut room_bytes) = (Vec::new(), None, SMALL_BYTES_MAX);
         while let Some(piece) = self.next().await? {
-            check_size((whole.len() + piece.len()) as u64)?;
+            let bytes = checked_size((whole.len() + piece.len()) as u64)?;
+            // Not before, so that a promise of many bytes takes nothing. But then for all of it,
+            // since bodies that each held a part could wait for each other.
+            if bytes > room_bytes {
+                room_bytes = declared.unwrap_or(match bytes {
+                    ..=USUAL_BODY_BYTES_MAX => USUAL_BODY_BYTES_MAX,
+                    _ => BODY_BYTES_MAX,
+                });
+                room = Some(Caller::current()?.shares().body(room_bytes).await?);
+                whole.reserve_exact(room_bytes - whole.len());
+            } else if whole.is_empty() && self.body.is_end_stream() {
+                return Ok(piece);
+            }
             whole.extend_from_slice(&piece);
         }
-        Ok(whole.freeze())
+        if let Some(room) = room {
+            Caller::current()?.keep_body_room(room);
+        }
+        Ok(whole.into())
     }
 }
 
-fn check_size(bytes: u64) -> Result<(), Refusal> {
-    if bytes <= WHOLE_BYTES_MAX as u64 {
-        return Ok(());
+async fn next_piece(body: &mut Body, pace: &mut Pace) -> Result<Option<Bytes>, Refusal> {
+    let started = Instant::now();
+    let frame = timeout(pace.patience(), body.frame()).await.map_err(|_| {
+        Refusal::too_slow(format!(
+            "the body stalled, or came at less than {} KiB a second; send it again",
+            BYTES_PER_SECOND_MIN >> 10
+        ))
+    })?;
+    let frame = frame.transpose();
+    let frame = frame.map_err(|_| Refusal::invalid("the body broke off; send it again"))?;
+    // A frame without data holds trailers, which mean nothing here.
+    let piece = frame.map(|frame| frame.into_data().unwrap_or_default());
+    pace.record(started.elapsed(), piece.as_ref().map_or(0, Bytes::len));
+    Ok(piece)
+}
+
+fn checked_size(bytes: u64) -> Result<usize, Refusal> {
+    if bytes <= BODY_BYTES_MAX as u64 {
+        return Ok(bytes as usize);
     }
     Err(Refusal::invalid(format!(
         "the body is larger than the limit of {} MiB; send less at once",
-        WHOLE_BYTES_MAX >> 20
+        BODY_BYTES_MAX >> 20
     )))
 }
 
 impl Drop for RequestBody {
     fn drop(&mut self) {
         if self.flow == Flow::Coming && !self.body.is_end_stream() {
-            let mut body = mem::take(&mut self.body);
-            let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
-            tokio::spawn(timeout(LINGER, discard));
+            let (mut body, mut pace) = (mem::take(&mut self.body), Pace::new(WHOLE_PATIENCE));
+            let discard =
+                async move { while let Ok(Some(_)) = next_piece(&mut body, &mut pace).await {} };
+            tokio::spawn(timeout(LINGER_MAX, discard));
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::pin::Pin;
-    use std::task::{Context, Poll};
-
-    use hyper::body::Frame;
-
-    use super::*;
-
-    /// Sends this many mebibytes, with no declared length, and then falls silent.
-    struct Stalling(usize);
-
-    impl HttpBody for Stalling {
-        type Data = Bytes;
-        type Error = Infallible;
-
-        fn poll_frame(
-            mut self: Pin<&mut Self>,
-            _: &mut Context<'_>,
-        ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-            if self.0 == 0 {
-                return Poll::Pending;
-            }
-            self.0 -= 1;
-            Poll::Ready(Some(Ok(Frame::data(vec![0; 1 << 20].into()))))
-        }
-    }
-
-    async fn refusal_of(body: Stalling) -> String {
-        let (body, flow) = (Body::new(body), Flow::Coming);
-        let whole = RequestBody { body, flow }.whole().await;
-        whole.unwrap_err().message
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_body_that_stalls_is_refused() {
-        assert!(refusal_of(Stalling(32)).await.contains("stalled for 60s"));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_body_of_unknown_length_is_refused_past_the_limit() {
-        assert!(refusal_of(Stalling(33)).await.contains("limit of 32 MiB"));
     }
 }

@@ -1,49 +1,137 @@
-//! Who is asking, and so which collections a request may reach.
+//! Who is asking: which collections a request may reach, and whose shares it uses.
 
-use std::convert::Infallible;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
+use axum::response::Response;
 use sottovec_collection::{Collection, Database};
-use tokio::sync::watch;
+use tokio::sync::{OwnedSemaphorePermit, watch};
+use tokio::task::{self, JoinHandle};
 
-use super::reply::Refusal;
+use super::account::Account;
+use super::reply::{Refusal, Stopwatch};
+use super::shares::{Held, SMALL_BYTES_MAX, Shares};
 use super::{Daemon, NameInPath, collection_name, import};
+use crate::server::{Activity, Busy};
 
-/// A handler's only way to data. It is cheap to clone, and may move to another thread.
+tokio::task_local! {
+    /// So that no handler can use a thread or memory without its caller being charged.
+    static CURRENT: Caller;
+}
+
+/// An admitted request, and a handler's only way to data. It is cheap to clone, and may move to
+/// another thread. What the request holds goes back with the last clone.
 #[derive(Clone)]
-pub(super) struct Caller(Arc<Daemon>);
+pub(super) struct Caller(Arc<Admission>);
 
-impl FromRequestParts<Arc<Daemon>> for Caller {
-    type Rejection = Infallible;
+struct Admission {
+    daemon: Arc<Daemon>,
+    account: Arc<Account>,
+    body_room: OnceLock<Held>,
+    reply_room: OnceLock<Held>,
+    _request: OwnedSemaphorePermit,
+    _connection: Option<Busy>,
+}
 
-    async fn from_request_parts(_: &mut Parts, daemon: &Arc<Daemon>) -> Result<Self, Infallible> {
-        Ok(Self(Arc::clone(daemon)))
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = Response;
+
+    async fn from_request_parts(_: &mut Parts, _: &S) -> Result<Self, Response> {
+        Self::current().map_err(|refusal| Stopwatch::start().failure(&refusal))
     }
 }
 
 impl Caller {
+    pub(super) fn admit(
+        account: Arc<Account>,
+        daemon: Arc<Daemon>,
+        connection: Option<Arc<Activity>>,
+    ) -> Result<Self, Refusal> {
+        Ok(Self(Arc::new(Admission {
+            _request: account.shares.request()?,
+            _connection: connection.map(Activity::busy),
+            daemon,
+            account,
+            body_room: OnceLock::new(),
+            reply_room: OnceLock::new(),
+        })))
+    }
+
+    /// Runs a handler, for which this is the [current](Self::current) caller.
+    pub(super) fn serve<T>(self, handler: impl Future<Output = T>) -> impl Future<Output = T> {
+        CURRENT.scope(self, handler)
+    }
+
+    /// Fails in the handler of a route that needs no key.
+    pub(super) fn current() -> Result<Self, Refusal> {
+        CURRENT.try_with(Self::clone).map_err(|_| Refusal::bug())
+    }
+
     pub(super) fn namespace(&self) -> &Database {
-        &self.0.database
+        &self.0.daemon.database
     }
 
     pub(super) fn collection(&self, name: NameInPath) -> Result<Collection, Refusal> {
         Ok(self.namespace().collection(&collection_name(name)?)?)
     }
 
+    /// The whole daemon, which only the admin may reach.
+    pub(super) fn as_admin(&self) -> Result<&Daemon, Refusal> {
+        Ok(&self.0.daemon)
+    }
+
     /// Numbers the caller's writes, from the start of this process.
     pub(super) fn next_operation_id(&self) -> u64 {
-        self.0.writes.fetch_add(1, Ordering::Relaxed)
+        self.0.account.writes.fetch_add(1, Ordering::Relaxed)
     }
 
     pub(super) fn imports(&self) -> &import::Running {
-        &self.0.imports
+        &self.0.account.imports
     }
 
     /// Turns true when the daemon is told to stop.
     pub(super) fn stopping(&self) -> watch::Receiver<bool> {
-        self.0.stopping.clone()
+        self.0.daemon.stopping.clone()
+    }
+
+    pub(super) fn shares(&self) -> &Shares {
+        &self.0.account.shares
+    }
+
+    /// What is parsed from a body takes its place, so its room is held to the request's end.
+    pub(super) fn keep_body_room(&self, room: Held) {
+        let _ = self.0.body_room.set(room);
+    }
+
+    /// Waits for memory for a reply of about this size. A request waits at most once, or those
+    /// that hold some could wait for each other.
+    pub(super) async fn make_room_for_reply(&self, bytes: usize) -> Result<(), Refusal> {
+        if bytes > SMALL_BYTES_MAX && self.0.reply_room.get().is_none() {
+            let _ = self.0.reply_room.set(self.shares().reply(bytes).await?);
+        }
+        Ok(())
+    }
+
+    /// Runs `work` as soon as one of the caller's threads is free. The request counts as in flight
+    /// until that ends, so a client gains nothing by going away.
+    pub(super) fn spawn_blocking<T: Send + 'static>(
+        self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> JoinHandle<Option<T>> {
+        let start = |caller: Self, thread: Held| {
+            task::spawn_blocking(move || {
+                let _charged = (caller, thread);
+                Some(work())
+            })
+        };
+        match self.shares().idle_thread() {
+            Some(thread) => start(self, thread),
+            None => tokio::spawn(async move {
+                let thread = self.shares().thread().await;
+                start(self, thread).await.ok()?
+            }),
+        }
     }
 }

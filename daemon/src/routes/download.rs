@@ -18,8 +18,9 @@ use hyper::body::Frame;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
+use super::blocking;
 use super::reply::Refusal;
-use super::{STALL_LIMIT, blocking};
+use crate::pace::STALL_LIMIT;
 
 const CHUNK_BYTES: usize = 256 << 10;
 const CHUNKS_QUEUED_MAX: usize = 4;

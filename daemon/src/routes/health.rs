@@ -17,6 +17,8 @@ const QDRANT_API_VERSION: &str = "1.21.0";
 pub(super) fn routes() -> Router<Arc<Daemon>> {
     Router::new()
         .route("/", get(handshake))
+        .route("/healthz", get(liveness))
+        .route("/livez", get(liveness))
         .route("/readyz", get(readiness))
 }
 
@@ -26,6 +28,10 @@ async fn handshake() -> Response {
         "version": QDRANT_API_VERSION,
     });
     reply::json(StatusCode::OK, &greeting)
+}
+
+async fn liveness() -> Response {
+    Stopwatch::start().success(&true)
 }
 
 async fn readiness(State(daemon): State<Arc<Daemon>>) -> Response {

@@ -62,8 +62,7 @@ pub(super) async fn work<T: Send + 'static>(
     if json_bytes <= INLINE_BYTES_MAX {
         return Ok(work());
     }
-    let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|_| Refusal::bug())
+    super::blocking("working on JSON", || Ok(work())).await
 }
 
 /// About what so many points take in a reply, each with a vector of so many components.

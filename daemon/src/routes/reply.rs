@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::Response;
 use serde::Serialize;
@@ -42,6 +42,18 @@ impl Refusal {
 
     pub(super) fn not_found(message: impl AsRef<str>) -> Self {
         Self::new(StatusCode::NOT_FOUND, message)
+    }
+
+    pub(super) fn unauthorized(message: impl AsRef<str>) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, message)
+    }
+
+    pub(super) fn too_slow(message: impl AsRef<str>) -> Self {
+        Self::new(StatusCode::REQUEST_TIMEOUT, message)
+    }
+
+    pub(super) fn busy(message: impl AsRef<str>) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, message)
     }
 
     pub(super) fn unavailable(message: impl AsRef<str>) -> Self {
@@ -109,10 +121,12 @@ impl Stopwatch {
     pub(super) fn failure(self, refusal: &Refusal) -> Response {
         let envelope = self.envelope::<()>(None, Status::Error(&refusal.message));
         let mut response = json(refusal.status, &envelope);
-        if let StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS = refusal.status {
-            let seconds = HeaderValue::from_static("1");
-            response.headers_mut().insert(RETRY_AFTER, seconds);
-        }
+        let (name, value) = match refusal.status {
+            StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS => (RETRY_AFTER, "1"),
+            StatusCode::UNAUTHORIZED => (WWW_AUTHENTICATE, "Bearer"),
+            _ => return response,
+        };
+        (response.headers_mut()).insert(name, HeaderValue::from_static(value));
         response
     }
 

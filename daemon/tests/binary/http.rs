@@ -1,7 +1,8 @@
 //! HTTP by hand, so that a test decides what is sent and when.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -12,14 +13,18 @@ pub(crate) struct Connection(BufReader<TcpStream>);
 pub(crate) struct Reply {
     pub(crate) status: u16,
     pub(crate) head: String,
+    pub(crate) text: String,
     pub(crate) json: Value,
 }
 
 impl Connection {
+    pub(crate) fn open(daemon: &Daemon) -> Self {
+        Self(BufReader::new(TcpStream::connect(&daemon.address).unwrap()))
+    }
+
     /// Sends a request's head. `target` is the method and the path.
     pub(crate) fn start(daemon: &Daemon, target: &str, headers: &[&str]) -> Self {
-        let stream = TcpStream::connect(&daemon.address).unwrap();
-        let mut connection = Self(BufReader::new(stream));
+        let mut connection = Self::open(daemon);
         let headers: String = headers.iter().flat_map(|line| [line, "\r\n"]).collect();
         connection.send(format!("{target} HTTP/1.1\r\nhost: test\r\n{headers}\r\n"));
         connection
@@ -35,6 +40,21 @@ impl Connection {
 
     pub(crate) fn send(&mut self, bytes: impl AsRef<[u8]>) {
         self.0.get_mut().write_all(bytes.as_ref()).unwrap();
+    }
+
+    /// Sends a byte every so often until the daemon has something to say, or has closed.
+    pub(crate) fn trickle(&mut self) {
+        let mut stream = self.0.get_ref();
+        (stream.set_read_timeout(Some(Duration::from_millis(700)))).unwrap();
+        while (stream.peek(&mut [0])).is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
+            let _ = stream.write_all(b"x");
+        }
+        stream.set_read_timeout(None).unwrap();
+    }
+
+    /// Waits for the next byte, and tells whether the connection ended first.
+    pub(crate) fn is_closed(&mut self) -> bool {
+        self.0.fill_buf().map_or(true, <[u8]>::is_empty)
     }
 
     pub(crate) fn stop_sending(&mut self) {
@@ -66,6 +86,7 @@ impl Connection {
         Reply {
             status: head["HTTP/1.1 ".len()..][..3].parse().unwrap(),
             json: serde_json::from_slice(&body).unwrap_or_default(),
+            text: String::from_utf8_lossy(&body).into_owned(),
             head,
         }
     }
@@ -74,6 +95,16 @@ impl Connection {
 /// Sends a whole request before it reads, as Python's clients do.
 pub(crate) fn request(daemon: &Daemon, target: &str, body: impl AsRef<[u8]>) -> Reply {
     request_with(daemon, target, &[], body)
+}
+
+/// Like [`request`], with an API key.
+pub(crate) fn request_as(
+    daemon: &Daemon,
+    key: &str,
+    target: &str,
+    body: impl AsRef<[u8]>,
+) -> Reply {
+    request_with(daemon, target, &[&format!("api-key: {key}")], body)
 }
 
 /// Like [`request`], with more headers, such as `api-key: KEY`.

@@ -12,6 +12,8 @@ use serde_json::Value;
 use sottovec_client::Client;
 use tempfile::TempDir;
 
+pub(crate) const ADMIN_KEY: &str = "secret-key-of-the-admin";
+
 /// A folder that is the binary's working folder, and holds its home and its temporary folder.
 pub(crate) struct Sandbox(TempDir);
 
@@ -41,7 +43,10 @@ impl Sandbox {
 
     /// The binary, with arguments that are separated by spaces.
     pub(crate) fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_sottovec"));
+        self.enclose(Command::new(env!("CARGO_BIN_EXE_sottovec")), arguments)
+    }
+
+    fn enclose(&self, mut command: Command, arguments: &str) -> Command {
         command
             .args(arguments.split(' ').filter(|word| !word.is_empty()))
             .current_dir(self.0.path())
@@ -75,17 +80,39 @@ impl Sandbox {
         if !arguments.contains("--listen") {
             command.args(["--listen", "127.0.0.1:0"]);
         }
+        self.launch(command)
+    }
+
+    /// A daemon that asks for a key, whose admin's is [`ADMIN_KEY`].
+    pub(crate) fn serve_with_keys(&self, arguments: &str) -> Daemon<'_> {
+        let variables = [("SOTTOVEC_ADMIN_KEY", ADMIN_KEY)];
+        self.try_serve_with(arguments, &variables).unwrap()
+    }
+
+    /// Like [`serve_with_keys`](Self::serve_with_keys), with these limits on file descriptors.
+    pub(crate) fn serve_with_descriptors(&self, soft: usize, hard: usize) -> Daemon<'_> {
+        let mut shell = Command::new("sh");
+        let script = format!(r#"ulimit -Sn {soft} && ulimit -Hn {hard} && exec "$0" "$@""#);
+        shell.args(["-c", &script, env!("CARGO_BIN_EXE_sottovec")]);
+        let mut command = self.enclose(shell, "serve --listen 127.0.0.1:0");
+        command.env("SOTTOVEC_ADMIN_KEY", ADMIN_KEY);
+        self.launch(command).unwrap()
+    }
+
+    fn launch(&self, mut command: Command) -> Result<Daemon<'_>, String> {
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let mut daemon = Daemon {
             sandbox: self,
             stderr: BufReader::new(child.stderr.take().unwrap()),
             child,
             log: String::new(),
+            url: String::new(),
             address: String::new(),
         };
         while daemon.stderr.read_line(&mut daemon.log).unwrap() > 0 {
-            if let Some((_, address)) = daemon.log.split_once("listening on http://") {
-                daemon.address = address.trim().to_owned();
+            if let Some((_, url)) = daemon.log.split_once("listening on ") {
+                daemon.url = url.trim().to_owned();
+                daemon.address = daemon.url.split_once("://").unwrap().1.to_owned();
                 return Ok(daemon);
             }
         }
@@ -105,13 +132,14 @@ pub(crate) struct Daemon<'a> {
     child: Child,
     stderr: BufReader<ChildStderr>,
     log: String,
+    pub(crate) url: String,
     pub(crate) address: String,
 }
 
 impl Daemon<'_> {
     /// A client command that talks to this daemon.
     pub(crate) fn command(&self, arguments: &str) -> Command {
-        let arguments = format!("{arguments} --url http://{}", self.address);
+        let arguments = format!("{arguments} --url {}", self.url);
         self.sandbox.command(&arguments)
     }
 
@@ -119,8 +147,21 @@ impl Daemon<'_> {
         self.command(arguments).output().unwrap()
     }
 
+    pub(crate) fn run_as(&self, key: &str, arguments: &str) -> Output {
+        let mut command = self.command(arguments);
+        command.env("SOTTOVEC_API_KEY", key).output().unwrap()
+    }
+
+    /// The most memory that the process has had resident.
+    pub(crate) fn peak_memory_mib(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let (_, rest) = status.split_once("VmHWM:").unwrap();
+        let kib: usize = rest.split_whitespace().next().unwrap().parse().unwrap();
+        kib >> 10
+    }
+
     pub(crate) fn client(&self) -> Client {
-        Client::new(&format!("http://{}", self.address)).unwrap()
+        Client::new(&self.url).unwrap()
     }
 
     pub(crate) fn wait_until_ready(&self) {

@@ -1,0 +1,57 @@
+//! How a command reaches its daemon: `--url`, and the variables with the key and the authority.
+
+use std::env;
+
+use clap::error::ErrorKind;
+use clap::{Arg, ArgMatches, Args, Command, Error, FromArgMatches};
+use sottovec_client::{Client, ClientError};
+
+/// The key has no flag, since other users can read a command line.
+pub(super) struct DaemonArguments {
+    pub(super) client: Client,
+}
+
+impl Args for DaemonArguments {
+    fn augment_args(command: Command) -> Command {
+        let url = Arg::new("url")
+            .long("url")
+            .value_name("URL")
+            .env("SOTTOVEC_URL")
+            .default_value("http://127.0.0.1:6333")
+            .value_parser(Client::new)
+            .help(
+                "Where the daemon listens. A key goes in SOTTOVEC_API_KEY, and the path of a \
+                 private authority's certificate in SOTTOVEC_CA_FILE",
+            );
+        command.arg(url)
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for DaemonArguments {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, Error> {
+        let mut client: Client = (matches.get_one("url").cloned()).expect("it has a default");
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
+        if let Some(key) = variable("SOTTOVEC_API_KEY") {
+            let keyed = client.with_api_key(&key.to_string_lossy());
+            client = keyed.map_err(|error| unusable("SOTTOVEC_API_KEY", &error))?;
+        }
+        if let Some(path) = variable("SOTTOVEC_CA_FILE") {
+            let trusting = client.with_ca_file(path);
+            client = trusting.map_err(|error| unusable("SOTTOVEC_CA_FILE", &error))?;
+        }
+        Ok(Self { client })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}
+
+fn unusable(variable: &str, error: &ClientError) -> Error {
+    Error::raw(ErrorKind::InvalidValue, format!("{variable}: {error}"))
+}

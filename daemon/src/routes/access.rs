@@ -1,0 +1,145 @@
+//! Checking a request's key, and admitting it. Nothing of its body is read before that.
+
+use std::env;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use anyhow::ensure;
+use aws_lc_rs::constant_time;
+use aws_lc_rs::digest::{Digest, SHA256, digest};
+use axum::body::{Body, HttpBody};
+use axum::extract::{Request, State};
+use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
+use axum::middleware::Next;
+use axum::response::Response;
+use bytes::Bytes;
+use hyper::body::{Frame, SizeHint};
+use zeroize::Zeroizing;
+
+use super::reply::{Refusal, Stopwatch};
+use super::{Caller, Daemon, RequestBody};
+use crate::server::Activity;
+
+/// A shorter key is likely to be a password, which can be guessed.
+const ADMIN_KEY_BYTES_ADVISED: usize = 16;
+
+/// The hash of the admin's key. Comparing hashes hides the key's length too.
+pub(crate) struct AdminKey(Digest);
+
+impl AdminKey {
+    pub(crate) fn from_environment() -> anyhow::Result<Option<Self>> {
+        let Some(key) = env::var_os("SOTTOVEC_ADMIN_KEY") else {
+            return Ok(None);
+        };
+        let key = Zeroizing::new(key.into_encoded_bytes());
+        let remedy = "set it to the output of `openssl rand -hex 32`, or unset it to ask no key";
+        // This is what a script leaves that failed to fetch the key.
+        ensure!(!key.is_empty(), "SOTTOVEC_ADMIN_KEY is empty; {remedy}");
+        ensure!(
+            key.iter().all(u8::is_ascii_graphic),
+            "SOTTOVEC_ADMIN_KEY holds a space, a line break or something other than ASCII; {remedy}"
+        );
+        if key.len() < ADMIN_KEY_BYTES_ADVISED {
+            tracing::warn!(
+                "the admin's key may be guessed; `openssl rand -hex 32` makes a good one"
+            );
+        }
+        Ok(Some(Self(digest(&SHA256, &key))))
+    }
+
+    fn matches(&self, presented: &[u8]) -> bool {
+        let presented = digest(&SHA256, presented);
+        constant_time::verify_slices_are_equal(self.0.as_ref(), presented.as_ref()).is_ok()
+    }
+}
+
+/// Stands before every route that needs a key.
+pub(super) async fn admit(
+    State(daemon): State<Arc<Daemon>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let stopwatch = Stopwatch::start();
+    let connection = request.extensions_mut().remove::<Arc<Activity>>();
+    let caller = match identify(daemon, request.headers(), connection).await {
+        Ok(caller) => caller,
+        Err(refusal) => {
+            drop(RequestBody::of(request));
+            return stopwatch.failure(&refusal);
+        }
+    };
+    let response = caller.clone().serve(next.run(request)).await;
+    let bytes = response.body().size_hint().exact().unwrap_or(0);
+    // Only reads have large replies, so this refuses nothing that has changed data.
+    match caller.make_room_for_reply(bytes as usize).await {
+        Ok(()) => response.map(|body| Body::new(Charged { body, caller })),
+        Err(refusal) => stopwatch.failure(&refusal),
+    }
+}
+
+async fn identify(
+    daemon: Arc<Daemon>,
+    headers: &HeaderMap,
+    connection: Option<Arc<Activity>>,
+) -> Result<Caller, Refusal> {
+    if let Some(admin_key) = &daemon.admin_key {
+        let key = presented_key(headers).ok_or_else(|| {
+            Refusal::unauthorized(
+                "an API key is needed; set SOTTOVEC_API_KEY or the client's `api_key`, or send the \
+                 header `api-key: KEY`",
+            )
+        })?;
+        if !admin_key.matches(key) {
+            return Err(Refusal::unauthorized(
+                "the API key is wrong, or was rotated or removed; present a current one",
+            ));
+        }
+    }
+    Caller::admit(Arc::clone(&daemon.admin), daemon, connection)
+}
+
+fn presented_key(headers: &HeaderMap) -> Option<&[u8]> {
+    if let Some(key) = headers.get("api-key") {
+        return Some(key.as_bytes());
+    }
+    let (scheme, key) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    (scheme.eq_ignore_ascii_case("bearer")).then(|| key.trim_start().as_bytes())
+}
+
+/// A reply, or a piece of one, that counts against its caller until the socket has taken it.
+struct Charged<T> {
+    body: T,
+    caller: Caller,
+}
+
+impl AsRef<[u8]> for Charged<Bytes> {
+    fn as_ref(&self) -> &[u8] {
+        &self.body
+    }
+}
+
+impl HttpBody for Charged<Body> {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        let frame = Pin::new(&mut self.body).poll_frame(context);
+        frame.map_ok(|frame| {
+            let caller = self.caller.clone();
+            frame.map_data(|body| Bytes::from_owner(Charged { body, caller }))
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

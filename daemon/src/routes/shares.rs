@@ -1,0 +1,155 @@
+//! What requests use up, and how it is shared out.
+//!
+//! Each resource has a limit for the daemon and a lower one for each caller. A request queues for
+//! its caller's share first, so a flood queues behind itself and not in front of others.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
+
+use super::reply::Refusal;
+
+const MIB: usize = 1 << 20;
+
+pub(crate) const BLOCKING_THREADS_MAX: usize = 512;
+
+/// A body or a reply up to this size needs no room: the limit on requests bounds their sum.
+pub(super) const SMALL_BYTES_MAX: usize = 64 << 10;
+
+/// Bodies up to this size have room of their own, so that huge ones do not hold them up. The
+/// batches of the usual clients take up to 2.5 MB.
+pub(super) const USUAL_BODY_BYTES_MAX: usize = 4 * MIB;
+
+/// The largest body that is held in memory whole. It is Qdrant's limit.
+pub(super) const BODY_BYTES_MAX: usize = 32 * MIB;
+
+/// How long a request waits for room. Most clients raise on a 429, so it outlasts a burst.
+const WAIT_MAX: Duration = Duration::from_secs(10);
+
+/// The daemon's whole stock.
+pub(super) struct Resources {
+    connections: usize,
+    threads: Pool,
+    usual_bodies: Pool,
+    large_bodies: Pool,
+    replies: Pool,
+}
+
+impl Resources {
+    pub(super) fn new(connections: usize) -> Self {
+        Self {
+            connections,
+            threads: Pool::new(BLOCKING_THREADS_MAX),
+            usual_bodies: Pool::new(64 * MIB),
+            large_bodies: Pool::new(2 * BODY_BYTES_MAX),
+            replies: Pool::new(256 * MIB),
+        }
+    }
+
+    /// For the admin, or everyone if no key is asked.
+    pub(super) fn admins_shares(&self) -> Shares {
+        Shares {
+            requests: Pool::new(self.connections * 3 / 4),
+            threads: self.threads.share(BLOCKING_THREADS_MAX / 2),
+            usual_bodies: self.usual_bodies.share(32 * MIB),
+            large_bodies: self.large_bodies.share(BODY_BYTES_MAX),
+            replies: self.replies.share(128 * MIB),
+        }
+    }
+}
+
+/// One caller's part of the [`Resources`].
+pub(super) struct Shares {
+    requests: Pool,
+    threads: Share,
+    usual_bodies: Share,
+    large_bodies: Share,
+    replies: Share,
+}
+
+impl Shares {
+    /// Does not wait, since a request that waits holds a connection.
+    pub(super) fn request(&self) -> Result<OwnedSemaphorePermit, Refusal> {
+        Arc::clone(&self.requests.0)
+            .try_acquire_owned()
+            .map_err(|_| {
+                Refusal::busy("too many requests are in flight; send fewer at once, and try again")
+            })
+    }
+
+    pub(super) fn idle_thread(&self) -> Option<Held> {
+        self.threads.try_take(1)
+    }
+
+    pub(super) async fn thread(&self) -> Held {
+        self.threads.take(1).await
+    }
+
+    pub(super) async fn body(&self, bytes: usize) -> Result<Held, Refusal> {
+        let share = match bytes {
+            ..=USUAL_BODY_BYTES_MAX => &self.usual_bodies,
+            _ => &self.large_bodies,
+        };
+        timeout(WAIT_MAX, share.take(bytes)).await.map_err(|_| {
+            Refusal::busy("too many large bodies are in flight; send fewer at once, and try again")
+        })
+    }
+
+    pub(super) async fn reply(&self, bytes: usize) -> Result<Held, Refusal> {
+        (timeout(WAIT_MAX, self.replies.take(bytes)).await).map_err(|_| {
+            Refusal::busy("too many large replies are in flight; ask for less, and try again")
+        })
+    }
+}
+
+#[derive(Clone)]
+struct Pool(Arc<Semaphore>);
+
+impl Pool {
+    fn new(units: usize) -> Self {
+        Self(Arc::new(Semaphore::new(units)))
+    }
+
+    fn share(&self, units: usize) -> Share {
+        Share {
+            units,
+            pools: [Self::new(units), self.clone()],
+        }
+    }
+}
+
+struct Share {
+    units: usize,
+    /// The caller's own, and then the daemon's.
+    pools: [Pool; 2],
+}
+
+/// Goes back when it is dropped.
+pub(super) struct Held {
+    _permits: [OwnedSemaphorePermit; 2],
+}
+
+impl Share {
+    /// What needs more than the share gets all of it, and so runs alone.
+    async fn take(&self, units: usize) -> Held {
+        let units = units.min(self.units) as u32;
+        let take = async |Pool(pool)| {
+            let permit = Semaphore::acquire_many_owned(pool, units).await;
+            permit.expect("no pool is ever closed")
+        };
+        let [own, common] = self.pools.clone();
+        Held {
+            _permits: [take(own).await, take(common).await],
+        }
+    }
+
+    fn try_take(&self, units: u32) -> Option<Held> {
+        let take = |Pool(pool)| Semaphore::try_acquire_many_owned(pool, units).ok();
+        let [own, common] = self.pools.clone();
+        Some(Held {
+            _permits: [take(own)?, take(common)?],
+        })
+    }
+}
