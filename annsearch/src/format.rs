@@ -66,6 +66,9 @@
 //! | --- | --- | --- |
 //! | cosine, Euclid | ½‖`q` − `c`‖² − `q`·`t` + offset | ½‖`q` − `c` − `t` − `p`‖² + offset |
 //! | dot | −`q`·`c` − `q`·`t` + offset | −`q`·(`c` + `t` + `p`) + offset |
+//! | Manhattan | ‖`q` − `c` − `t`‖₁ | ‖`q` − `c` − `t` − `p`‖₁ + offset |
+//!
+//! Under Manhattan, everything is stored as under Euclid, and seeding goes by Euclid's cost.
 
 use crate::Layout;
 use crate::pq::Gain;

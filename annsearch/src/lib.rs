@@ -1,8 +1,9 @@
 //! Approximate nearest-neighbour search whose storage accesses follow a fixed schedule.
 //!
 //! The host of an oblivious store still sees how many accesses a search makes, and in which
-//! batches. Here both follow from the [`Layout`], the limit and the effort alone: never from the
-//! query, the vectors or their number. Timing and memory access patterns are not hidden.
+//! batches. Here both follow from the [`Layout`], the limit, the effort and whether there is a
+//! filter: never from the query, the vectors, their number or the filter's matches. Timing and
+//! memory access patterns are not hidden.
 //!
 //! Each point is kept at three precisions, and a [`Search`] goes from the coarsest to the finest:
 //!

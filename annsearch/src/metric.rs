@@ -115,6 +115,15 @@ mod tests {
     }
 
     #[test]
+    fn manhattan_sums_absolute_differences_and_the_lower_sorts_first() {
+        let score = |point: [f32; 2]| Metric::Manhattan.score(&[1.0, -1.0], &point);
+        // The Euclidean order is the opposite.
+        let (near, far) = (score([6.0, -1.0]), score([-2.0, 2.0]));
+        assert_eq!((near.value(), far.value()), (5.0, 6.0));
+        assert!(near < far && !Metric::Manhattan.higher_is_better());
+    }
+
+    #[test]
     fn preparing_twice_changes_no_bit() {
         for seed in 1..2_000_u16 {
             let mut once = [f32::from(seed), 0.7, -f32::from(seed % 97), 1e-3];
@@ -131,6 +140,7 @@ mod tests {
             (Metric::Cosine, [0.0, 0.0]),
             (Metric::Dot, [3.0, 4.0]),
             (Metric::Euclid, [3.0, 4.0]),
+            (Metric::Manhattan, [3.0, 4.0]),
         ] {
             let mut after = before;
             metric.prepare(&mut after);

@@ -98,7 +98,8 @@ mod tests {
 
     #[test]
     fn sets_of_unequal_length_combine_as_their_members_do() {
-        let multiples = |step, end| NodeSet::from_iter((0..end).map(|node: u32| node % step == 0));
+        let multiples =
+            |step, end| NodeSet::from_iter((0..end).map(|node: u32| node.is_multiple_of(step)));
         type Case = (fn(&mut NodeSet, &NodeSet), fn(bool, bool) -> bool);
         let cases: [Case; 3] = [
             (NodeSet::unite, |a, b| a || b),

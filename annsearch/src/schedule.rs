@@ -9,6 +9,9 @@ use crate::{Layout, Metric, Start};
 const MEDOID_BEAM_WIDTH: usize = 16;
 /// Scanning this many hints takes about as long as one access.
 const MIN_SCANNED_HINTS: usize = 4096;
+/// How much a filter raises the default effort. Matches that all lie far from the query are at
+/// much the same distance, so their hints misrank more of them.
+const FILTER_FACTOR: f64 = 1.5;
 
 /// The accesses that a search makes, whatever it looks for and whatever it finds.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -22,16 +25,20 @@ pub struct Schedule {
 
 impl Schedule {
     pub(crate) fn new(layout: &Layout, limit: usize, effort: Option<usize>) -> Self {
-        let accesses = effort.unwrap_or_else(|| default_effort(layout, limit));
+        let accesses = effort.unwrap_or_else(|| default_effort(layout, limit, 1.0));
         Self::starting(layout.start(), layout, limit, accesses)
     }
 
     /// A walk from the medoid might never meet a match, so a filtered search is always seeded.
     pub(crate) fn filtered(layout: &Layout, limit: usize, effort: Option<usize>) -> Self {
-        let accesses = effort.unwrap_or_else(|| default_effort(layout, limit).saturating_mul(2));
+        let accesses = effort.unwrap_or_else(|| default_effort(layout, limit, FILTER_FACTOR));
         let mut schedule = Self::starting(Start::Seeded, layout, limit, accesses);
+        // Only matches count, and they lie scattered in memory, so each takes longer to score.
+        schedule.scanned_hints = (schedule.scanned_hints / 2).max(MIN_SCANNED_HINTS);
         if layout.lists() == 1 {
-            schedule.scanned_hints = layout.capacity() as usize;
+            // Nothing says which hints lie near the query. The scan may stop early only where the
+            // matches are so many that their edges lead to the rest.
+            schedule.scanned_hints = schedule.scanned_hints.max(layout.capacity() as usize / 4);
         }
         schedule
     }
@@ -61,7 +68,7 @@ impl Schedule {
             traversal_accesses: accesses,
             traversal_rounds: rounds,
             first_round_accesses,
-            refinement_accesses: refinement_accesses(limit, accesses),
+            refinement_accesses: refinement_accesses(layout, limit, accesses),
             scanned_hints,
         }
     }
@@ -91,26 +98,21 @@ impl Schedule {
         accesses / rounds + usize::from(later < accesses % rounds)
     }
 
-    /// The most hints that seeding scans.
+    /// The most hints that seeding scans. Under a filter, only those of matches count.
     pub(crate) fn scanned_hints(&self) -> usize {
         self.scanned_hints
     }
 }
 
 /// Fitted to a recall of 0.97 or more on SIFT descriptors, text embeddings and images.
-fn default_effort(layout: &Layout, limit: usize) -> usize {
+fn default_effort(layout: &Layout, limit: usize, factor: f64) -> usize {
     // Hints smaller than the default misrank more points, all of which must be visited. So does
     // the default beyond 768 components, where it stops growing.
     let default_bytes = default_hint_bytes(layout.dimension());
     let coarseness = (default_bytes as f64 / layout.hint_bytes() as f64).max(1.0);
     let excess = (layout.dimension() as f64 / 768.0).max(1.0);
     let seeded = (20.0 + 2.0 * limit.max(1) as f64) * coarseness * (coarseness * excess).sqrt();
-    let seeded = seeded
-        * if layout.metric() == Metric::Manhattan {
-            2.0
-        } else {
-            1.0
-        };
+    let seeded = seeded * factor * metric_factor(layout) as f64;
     match layout.start() {
         Start::Seeded => seeded as usize,
         Start::Medoid => (1.5 * seeded + 100.0) as usize,
@@ -119,8 +121,16 @@ fn default_effort(layout: &Layout, limit: usize) -> usize {
 
 /// Pruning hints misrank only points near the limit, so a few spare places catch most of them. The
 /// number still grows with the effort, or it would cap the recall.
-fn refinement_accesses(limit: usize, traversal_accesses: usize) -> usize {
+fn refinement_accesses(layout: &Layout, limit: usize, traversal_accesses: usize) -> usize {
     let surplus = (traversal_accesses - limit) as u64;
-    let spare = (limit.max(10) as u64 * surplus / 30).isqrt();
+    let spare = metric_factor(layout) * (limit.max(10) as u64 * surplus / 30).isqrt();
     limit + spare.min(surplus) as usize
+}
+
+/// The lists, hints and graph are fitted to Euclidean distance, and serve Manhattan less well.
+fn metric_factor(layout: &Layout) -> u64 {
+    match layout.metric() {
+        Metric::Cosine | Metric::Dot | Metric::Euclid => 1,
+        Metric::Manhattan => 3,
+    }
 }

@@ -61,7 +61,7 @@ impl Estimator {
         ranked::in_order(ranked.collect()).map(|list| list.id() as usize)
     }
 
-    /// The rough cost of a point in `list`, from what memory holds.
+    /// The rough cost of a point in `list`, from what memory holds. Euclidean under Manhattan.
     pub(crate) fn traversal_cost(&self, list: usize, hint: Hint<'_>) -> f32 {
         self.list_costs[list] + (hint.offset - hint.gain.value() * self.table.dot(hint.code))
     }
@@ -73,7 +73,25 @@ impl Estimator {
         model
             .pruning
             .add_decoded(pruning.code, pruning.gain.value(), &mut self.decoded);
-        cost(self.metric, &self.query, &self.decoded) + pruning.offset
+        self.decoded_cost() + pruning.offset
+    }
+
+    /// The rough cost of the point in `row`, on the scale of [`Self::pruning_cost`].
+    pub(super) fn waiting_cost(&mut self, index: &Index, row: usize) -> f32 {
+        let (list, hint) = (index.list_of(row), index.rows.hint(row));
+        if self.metric != Metric::Manhattan {
+            return self.traversal_cost(list, hint);
+        }
+        // The table gives only Euclidean costs, which misrank sparse and heavy-tailed vectors.
+        index.model.decode(list, hint, &mut self.decoded);
+        self.decoded_cost()
+    }
+
+    fn decoded_cost(&self) -> f32 {
+        match self.metric {
+            Metric::Manhattan => Kernels::best().wide_manhattan(&self.query, &self.decoded) as f32,
+            metric => cost(metric, &self.query, &self.decoded),
+        }
     }
 }
 

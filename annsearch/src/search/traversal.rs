@@ -34,10 +34,9 @@ impl Traversal {
         schedule: &Schedule,
     ) -> Self {
         let accesses = schedule.traversal_accesses();
-        let estimator = Estimator::new(&index.model, query);
-        let mut frontier = Frontier::with_capacity(accesses * index.model.layout.degree() / 2);
         let hints = schedule.scanned_hints();
-        let (seeds, voters) = match (&scope, index.model.layout.start()) {
+        let mut estimator = Estimator::new(&index.model, query);
+        let (mut seeds, voters) = match (&scope, index.model.layout.start()) {
             (Scope::Only(allowed), _) => (
                 matches::seeds(index, allowed, &estimator, accesses, hints),
                 limit.max(10),
@@ -55,22 +54,40 @@ impl Traversal {
                 )
             }
         };
-        for seed in seeds {
-            frontier.offer(seed.id(), 0.0, || seed.cost());
+        for seed in &mut seeds {
+            let row = index.row_of(seed.id()).expect("a seed has a row");
+            *seed = Ranked::new(estimator.waiting_cost(index, row), seed.id());
         }
+        seeds.sort_unstable();
+        let mut frontier = Frontier::with_capacity(accesses * index.model.layout.degree() / 2);
+        for (rank, seed) in seeds.into_iter().enumerate() {
+            // No vote displaces the best seeds. Among copies of a vector they are the first nodes,
+            // so a larger limit extends the hits of a smaller one.
+            let cost = if rank < limit {
+                f32::NEG_INFINITY
+            } else {
+                seed.cost()
+            };
+            frontier.offer(seed.id(), 0.0, || cost);
+        }
+        let spare_row = match scope {
+            Scope::AllBut(_) => 0,
+            // The seeds fill every access, or else they are all the matches.
+            Scope::Only(_) => index.rows.nodes.len(),
+        };
         let visited = Vec::with_capacity(accesses);
         Self {
             estimator,
             scope,
             frontier,
-            spare_row: 0,
+            spare_row,
             visited,
             voters,
             hint_error: 0.0,
         }
     }
 
-    /// The next node to visit, or `None` once every live node has been given out.
+    /// The next node to visit, or `None` once every node in scope has been given out.
     ///
     /// When the graph leads nowhere new, any node will do: the access is made either way, and a
     /// search that is trapped must still fill its limit.
@@ -93,9 +110,7 @@ impl Traversal {
                 .row_of(*node)
                 .expect("only this index's live nodes are given out");
             let cost = self.estimator.pruning_cost(index, row, block.pruning_hint);
-            let rough_cost = self
-                .estimator
-                .traversal_cost(index.list_of(row), index.rows.hint(row));
+            let rough_cost = self.estimator.waiting_cost(index, row);
             self.hint_error += (cost - rough_cost).abs();
             self.visited.push(Ranked::new(cost, *node));
         }
@@ -132,10 +147,7 @@ impl Traversal {
             index.rows.prefetch(row);
         }
         for (node, row, discount) in neighbours {
-            let cost = || {
-                self.estimator
-                    .traversal_cost(index.list_of(row), index.rows.hint(row))
-            };
+            let cost = || self.estimator.waiting_cost(index, row);
             self.frontier.offer(node, discount, cost);
         }
     }

@@ -62,6 +62,40 @@ fn a_smaller_limit_gives_a_prefix_even_among_ties() {
 }
 
 #[test]
+fn pages_stay_consistent_among_more_copies_than_a_search_visits() {
+    let mut points = embeddings(1, 3000, 40);
+    let (copy, query) = (
+        points[0].clone(),
+        Vec::from_iter(points[0].iter().map(|x| x + 0.01)),
+    );
+    points
+        .iter_mut()
+        .step_by(3)
+        .for_each(|point| point.clone_from(&copy));
+    let assert_pages = |store: &Store, stride| {
+        for limit in (1..=200).step_by(9) {
+            let expected = Vec::from_iter((0..).step_by(stride).take(limit));
+            for effort in [None, Some(limit)] {
+                assert_eq!(store.search(&query, limit, effort).nodes, expected);
+            }
+        }
+    };
+    for (metric, start) in [
+        (Metric::Cosine, Start::Seeded),
+        (Metric::Manhattan, Start::Seeded),
+        (Metric::Euclid, Start::Medoid),
+    ] {
+        let mut store = Store::new(metric, start, &points);
+        // A walk from the medoid meets whichever copies its edges lead to.
+        if start == Start::Seeded {
+            assert_pages(&store, 3);
+        }
+        store.allow(|node| node % 2 == 0);
+        assert_pages(&store, 6);
+    }
+}
+
+#[test]
 fn empty_slots_are_never_returned_even_if_the_graph_leads_only_to_them() {
     let points: Vec<_> = (0..500).map(|i| vec![i as f32, 0.0]).collect();
     for start in STARTS {
@@ -143,17 +177,22 @@ proptest! {
         vectors in awkward_vectors(),
         spare_slots in 1..300_u32,
         hint_bytes in proptest::option::of(1..50_usize),
+        filter in proptest::option::of(any::<u64>()),
         (limit, effort) in (1..80_usize, proptest::option::of(0..80_usize)),
     ) {
         let (query, points) = vectors.split_first().unwrap();
         let capacity = points.len() as u32 + spare_slots;
         let layout = Layout::new(metric, start, query.len(), capacity, hint_bytes)?;
-        let store = Store::with_layout(layout, points);
+        let mut store = Store::with_layout(layout, points);
+        if let Some(bits) = filter {
+            store.allow(|node| bits >> node & 1 == 1);
+        }
         let found = store.search(query, limit, effort);
 
-        prop_assert_eq!(found.nodes.len(), limit.min(points.len()));
+        let matches = store.allowed.as_ref().map_or(points.len(), |allowed| allowed.count());
+        prop_assert_eq!(found.nodes.len(), limit.min(matches));
         prop_assert_eq!(BTreeSet::from_iter(&found.nodes).len(), found.nodes.len());
-        let sign = if metric == Metric::Euclid { 1.0 } else { -1.0 };
+        let sign = if metric.higher_is_better() { -1.0 } else { 1.0 };
         prop_assert!(found.scores.is_sorted_by_key(|score| sign * score));
         for (node, score) in found.nodes.into_iter().zip(found.scores) {
             let truth = store.true_score(query, node).clamp(f32::MIN.into(), f32::MAX.into());

@@ -76,6 +76,7 @@ fn an_index_spelled_out_byte_by_byte_is_read_as_documented() {
         blocks,
         index,
         dead: Default::default(),
+        allowed: None,
     };
     store.reload(|_| true);
 
@@ -103,7 +104,12 @@ fn bad_settings_and_layouts_are_refused_with_the_cause() {
         Layout::from_bytes(&bytes)
     };
     assert_eq!(with_byte(0, 2), Err(LayoutError::FormatTooNew(2)));
-    assert_eq!(with_byte(1, 3), Err(LayoutError::Corrupt("metric")));
+    let manhattan = with_byte(1, 3).unwrap();
+    assert_eq!(
+        (manhattan.metric(), manhattan.to_bytes()[1]),
+        (Metric::Manhattan, 3)
+    );
+    assert_eq!(with_byte(1, 4), Err(LayoutError::Corrupt("metric")));
     assert_eq!(with_byte(10, 4), Err(LayoutError::Corrupt("hint size")));
     assert_eq!(
         with_byte(14, 0),

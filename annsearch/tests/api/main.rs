@@ -2,6 +2,7 @@
 
 mod building;
 mod edge_cases;
+mod filters;
 mod formats;
 mod privacy;
 mod recall;

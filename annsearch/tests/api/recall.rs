@@ -4,7 +4,7 @@ use rand::prelude::*;
 use rayon::ThreadPoolBuilder;
 use sottovec_annsearch::{Layout, Metric, Start};
 
-use crate::store::{METRICS, STARTS, Store, points_and_queries};
+use crate::store::{METRICS, STARTS, Store, points_and_queries, skewed_points_and_queries};
 
 #[track_caller]
 fn assert_good_recall(store: &Store, queries: &[Vec<f32>]) {
@@ -33,6 +33,15 @@ fn dot_copes_with_lengths_that_vary_a_thousandfold() {
     }
     for start in STARTS {
         assert_good_recall(&Store::new(Metric::Dot, start, &points), &queries);
+    }
+}
+
+#[test]
+fn manhattan_copes_with_heavy_tails_and_sparse_vectors() {
+    for [points, queries] in skewed_points_and_queries(4000, 70) {
+        for start in STARTS {
+            assert_good_recall(&Store::new(Metric::Manhattan, start, &points), &queries);
+        }
     }
 }
 

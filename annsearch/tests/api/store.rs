@@ -9,7 +9,12 @@ use sottovec_annsearch::{
     Index, IndexLoader, Layout, Metric, NodeId, NodeSet, Search, Start, Step, build,
 };
 
-pub(crate) const METRICS: [Metric; 3] = [Metric::Cosine, Metric::Dot, Metric::Euclid];
+pub(crate) const METRICS: [Metric; 4] = [
+    Metric::Cosine,
+    Metric::Dot,
+    Metric::Euclid,
+    Metric::Manhattan,
+];
 pub(crate) const STARTS: [Start; 2] = [Start::Seeded, Start::Medoid];
 
 pub(crate) struct Store {
@@ -20,6 +25,8 @@ pub(crate) struct Store {
     pub(crate) blocks: Vec<Vec<u8>>,
     pub(crate) index: Index,
     pub(crate) dead: Arc<NodeSet>,
+    /// The filter of every search, which takes the place of `dead`.
+    pub(crate) allowed: Option<Arc<NodeSet>>,
 }
 
 /// What the host sees of a search: the size of each batch.
@@ -77,6 +84,7 @@ impl Store {
             blocks,
             index,
             dead: Arc::default(),
+            allowed: None,
         }
     }
 
@@ -85,10 +93,19 @@ impl Store {
         self.index = load(&self.layout, &self.model, &self.records, live);
     }
 
+    pub(crate) fn allow(&mut self, matches: impl FnMut(u32) -> bool) {
+        self.allowed = Some(Arc::new(
+            (0..self.vectors.len() as u32).map(matches).collect(),
+        ));
+    }
+
     pub(crate) fn search(&self, query: &[f32], limit: usize, effort: Option<usize>) -> Outcome {
         let junk_block = vec![1; self.layout.traversal_block_bytes()];
         let junk_vector = vec![f32::NAN; self.layout.dimension()];
-        let mut search = Search::new(&self.index, self.dead.clone(), query, limit, effort);
+        let mut search = match self.allowed.clone() {
+            Some(allowed) => Search::filtered(&self.index, allowed, query, limit, effort),
+            None => Search::new(&self.index, self.dead.clone(), query, limit, effort),
+        };
         let (mut trace, mut refined) = (Trace::default(), Vec::new());
         loop {
             match search.step() {
@@ -110,6 +127,7 @@ impl Store {
             hits.iter()
                 .all(|hit| refined[hit.refinement] == Some(hit.node))
         );
+        assert!(hits.iter().all(|hit| self.is_in_scope(hit.node)));
         let (nodes, scores) = hits
             .iter()
             .map(|hit| (hit.node.0, hit.score.value()))
@@ -121,6 +139,13 @@ impl Store {
         }
     }
 
+    fn is_in_scope(&self, node: NodeId) -> bool {
+        match &self.allowed {
+            Some(allowed) => allowed.contains(node),
+            None => !self.dead.contains(node),
+        }
+    }
+
     /// A node's score, computed the plain way.
     pub(crate) fn true_score(&self, query: &[f32], node: u32) -> f64 {
         let pairs = query.iter().zip(&self.vectors[node as usize]);
@@ -128,6 +153,7 @@ impl Store {
         let sum = |term: fn(f64, f64) -> f64| pairs.clone().map(|(q, x)| term(q, x)).sum::<f64>();
         match self.layout.metric() {
             Metric::Euclid => sum(|q, x| (q - x) * (q - x)).sqrt(),
+            Metric::Manhattan => sum(|q, x| (q - x).abs()),
             Metric::Dot => sum(|q, x| q * x),
             _ => sum(|q, x| q * x) / sum(|q, _| q * q).sqrt().max(f64::MIN_POSITIVE),
         }
@@ -135,14 +161,14 @@ impl Store {
 
     /// The share of the true ten best that searches find.
     pub(crate) fn recall(&self, queries: &[Vec<f32>], effort: Option<usize>) -> f64 {
-        let sign = if self.layout.metric() == Metric::Euclid {
-            1.0
-        } else {
+        let sign = if self.layout.metric().higher_is_better() {
             -1.0
+        } else {
+            1.0
         };
         let mut found = 0;
         for query in queries {
-            let nodes = (0..self.vectors.len() as u32).filter(|&n| !self.dead.contains(NodeId(n)));
+            let nodes = (0..self.vectors.len() as u32).filter(|&n| self.is_in_scope(NodeId(n)));
             let mut truth: Vec<_> = nodes
                 .map(|n| (sign * self.true_score(query, n), n))
                 .collect();
@@ -201,4 +227,21 @@ pub(crate) fn points_and_queries(count: usize, dimension: usize) -> (Vec<Vec<f32
     let mut points = embeddings(1, count + 50, dimension);
     let queries = points.split_off(count);
     (points, queries)
+}
+
+/// Heavy-tailed and then sparse points, with their queries. On both, the nearest by Manhattan
+/// distance are often not the nearest by Euclidean.
+pub(crate) fn skewed_points_and_queries(count: usize, dimension: usize) -> [[Vec<Vec<f32>>; 2]; 2] {
+    let skews: [fn(f32, f32) -> f32; 2] = [
+        |x, uniform| x + 0.3 * uniform.signum() / uniform.abs().max(1e-6).sqrt(),
+        |x, uniform| (x + uniform - 1.0).max(0.0),
+    ];
+    let mut rng = StdRng::seed_from_u64(2);
+    skews.map(|skew| {
+        let (mut points, mut queries) = points_and_queries(count, dimension);
+        for component in points.iter_mut().chain(&mut queries).flatten() {
+            *component = skew(*component, rng.random_range(-1.0..1.0));
+        }
+        [points, queries]
+    })
 }

@@ -4,9 +4,9 @@ use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
 use sottovec_annsearch::merge::{Sampler, Slot, Stored, Survey};
-use sottovec_annsearch::{Layout, Metric, NodeId, NodeSet, Sketches, Start};
+use sottovec_annsearch::{Layout, Metric, NodeSet, Sketches, Start};
 
-use crate::store::{METRICS, Store, points_and_queries, slices};
+use crate::store::{METRICS, Store, points_and_queries, skewed_points_and_queries, slices};
 
 /// Replaces the `dead` points by `new` ones, of which there must be as many or more.
 fn merge(old: &mut Store, dead: impl Fn(usize) -> bool, new: &[Vec<f32>], layout: Layout) {
@@ -112,6 +112,19 @@ fn a_graph_that_grew_from_three_points_is_as_good_as_a_new_one() {
 }
 
 #[test]
+fn merges_keep_manhattan_recall_on_heavy_tails_and_sparse_vectors() {
+    for [points, queries] in skewed_points_and_queries(6000, 70) {
+        let mut store = Store::new(Metric::Manhattan, Start::Seeded, &points[..3000]);
+        let layout = store.layout;
+        for (round, new) in points[3000..].chunks(1000).enumerate() {
+            merge(&mut store, |node| node % 3 == round, new, layout);
+        }
+        let recall = store.recall(&queries, None);
+        assert!(recall >= 0.95, "{recall}");
+    }
+}
+
+#[test]
 fn dead_nodes_are_passed_over_on_the_same_schedule_even_if_they_are_all_the_nearest() {
     let line: Vec<_> = (0..20_000).map(|x| vec![x as f32, 0.0]).collect();
     let mut store = Store::new(Metric::Euclid, Start::Seeded, &line);
@@ -138,13 +151,16 @@ fn a_shortlist_of_sketches_holds_the_nearest_live_points() {
         for batch in slices(&store.vectors).chunks(1000) {
             sketches.add(&sketches.sketch(batch));
         }
-        let (dead, mut found) = (NodeSet::first(1000), 0);
-        for query in &queries {
+        // Only deletes, then a broad filter too, then a narrow one.
+        let strides = [1, 7, 70].into_iter().cycle();
+        let mut found = 0;
+        for (query, stride) in queries.iter().zip(strides) {
+            let is_live = |point: u32| point >= 1000 && point.is_multiple_of(stride);
             let mut query = query.clone();
             metric.prepare(&mut query);
-            let shortlist = sketches.shortlist(&query, 60, |point| !dead.contains(NodeId(point)));
-            assert!(shortlist.len() == 60 && shortlist.iter().all(|&point| point >= 1000));
-            let mut truth: Vec<u32> = (1000..7000).collect();
+            let shortlist = sketches.shortlist(&query, 60, is_live);
+            assert!(shortlist.len() == 60 && shortlist.iter().all(|&point| is_live(point)));
+            let mut truth: Vec<u32> = (0..7000).filter(|&point| is_live(point)).collect();
             truth.sort_by_cached_key(|&point| metric.score(&query, &store.vectors[point as usize]));
             found += truth[..10].iter().filter(|p| shortlist.contains(p)).count();
         }
