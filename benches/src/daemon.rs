@@ -87,7 +87,8 @@ impl Daemon {
     ) -> Result<ImportCost> {
         let cpu = || anyhow::Ok(self.process().cpu_seconds()? + Process::current().cpu_seconds()?);
         let (started, cpu_before) = (Instant::now(), cpu()?);
-        self.client.import(COLLECTION, vectors, options).await?;
+        let points = vectors.clone().into();
+        self.client.import(COLLECTION, &points, options).await?;
         Ok(ImportCost {
             wall_seconds: started.elapsed().as_secs_f64(),
             cpu_seconds: cpu()? - cpu_before,

@@ -1,12 +1,21 @@
-//! Readers of vector files and truth files.
+//! Readers of point files and truth files.
 //!
-//! Every binary format is a matrix behind a header, so each is parsed to a [`layout::Layout`] and
-//! read by the same code. A file is checked whole when it is opened; reading cannot fail after.
+//! The benchmark formats and `.npy` are matrices, which are read in place. The others are streams
+//! of [`record::Record`]s, whose [`columns`] get their roles by one set of rules. A file is checked
+//! whole when it is opened, and is then read again.
 
+mod columns;
+mod csv;
 mod error;
 mod jsonl;
 mod layout;
 mod npy;
+mod number;
+mod options;
+mod parquet;
+mod point_file;
+mod record;
+mod text;
 mod truth;
 mod vectors;
 
@@ -16,10 +25,13 @@ use std::path::Path;
 use bytes::Bytes;
 use memmap2::Mmap;
 
-use error::Fault;
-pub use error::FileError;
-pub use truth::Truth;
-pub use vectors::Vectors;
+pub use self::error::FileError;
+use self::error::{Fault, Place, RowFault};
+pub use self::options::FileOptions;
+pub use self::point_file::PointFile;
+pub(crate) use self::record::Record;
+pub use self::truth::Truth;
+pub use self::vectors::Vectors;
 
 fn map(path: &Path) -> Result<Bytes, Fault> {
     // Asked before opening, because opening a named pipe waits for a writer.
@@ -32,7 +44,7 @@ fn map(path: &Path) -> Result<Bytes, Fault> {
     }
     let file = File::open(path)?;
     // SAFETY: The map is private to this module, read-only, and only ever copied from as plain
-    // numbers at offsets checked against its fixed length. Nothing can stop another process from
+    // bytes at offsets checked against its fixed length. Nothing can stop another process from
     // changing or shortening the file, so the `open` functions document that none may.
     let map = unsafe { Mmap::map(&file) }?;
     Ok(Bytes::from_owner(map))

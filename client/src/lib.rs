@@ -1,18 +1,19 @@
 //! The client of a sottovec daemon, the types of its HTTP API, and readers of vector files.
 //!
-//! The client speaks plain HTTP, so whoever can watch the connection sees every request and
-//! reply. Use it on loopback, where the daemon listens.
+//! With an `http://` URL, whoever can watch the connection sees every request and reply, so use
+//! that on loopback only. With `https://`, they still see the sizes.
 //!
 //! ```no_run
 //! use sottovec_client::api::{Distance, CollectionOptions, Query};
-//! use sottovec_client::{Client, Vectors};
+//! use sottovec_client::{Client, FileOptions, PointFile, Vectors};
 //!
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
 //! let client = Client::new("http://127.0.0.1:6333")?;
-//! let vectors = Vectors::open("embeddings.npy")?;
-//! client.import("notes", &vectors, &CollectionOptions::new(Distance::Cosine)).await?;
+//! let points = PointFile::open("notes.parquet", &FileOptions::default())?;
+//! client.import("notes", &points, &CollectionOptions::new(Distance::Cosine)).await?;
 //!
-//! for hit in client.query("notes", &Query::new(vectors.row(0), 10)).await? {
+//! let queries = Vectors::open("queries.npy")?;
+//! for hit in client.query("notes", &Query::new(queries.row(0), 10)).await? {
 //!     println!("{} {}", hit.id, hit.score);
 //! }
 //! # Ok(())
@@ -25,10 +26,11 @@ mod connection;
 mod error;
 mod files;
 mod recall;
-mod rows;
+pub mod rows;
+mod trust;
 mod upload;
 
 pub use client::Client;
 pub use error::ClientError;
-pub use files::{FileError, Truth, Vectors};
+pub use files::{FileError, FileOptions, PointFile, Truth, Vectors};
 pub use recall::recall;

@@ -2,8 +2,8 @@
 
 use std::io::{self, Read};
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -13,8 +13,11 @@ use hyper::header::{EXPECT, HeaderValue};
 use hyper::{Request, StatusCode};
 use tokio::sync::Notify;
 
+use crate::api::PointId;
 use crate::connection::RequestBody;
-use crate::{Vectors, rows};
+use crate::files::Record;
+use crate::rows::{Row, RowLayout};
+use crate::{FileError, PointFile};
 
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -23,6 +26,8 @@ const CHUNK_BYTES: usize = 256 << 10;
 pub(crate) struct Invitation {
     given: AtomicBool,
     wake: Notify,
+    /// Why the rows stopped, if it was the file's fault. HTTP only tells that they did.
+    pub(crate) failure: OnceLock<String>,
 }
 
 impl Invitation {
@@ -31,11 +36,15 @@ impl Invitation {
     }
 }
 
-/// Makes `vectors` the body of `request`, to be sent once the daemon says `100 Continue`.
+/// Makes `file` the body of `request`, to be sent once the daemon says `100 Continue`.
 ///
 /// A daemon that refuses the import thus does so on a quiet connection. Were rows under way, its
 /// closing the socket could reset the connection and destroy the reply.
-pub(crate) fn attach(request: &mut Request<RequestBody>, vectors: &Vectors) -> Arc<Invitation> {
+pub(crate) fn attach(
+    request: &mut Request<RequestBody>,
+    file: &PointFile,
+    layout: RowLayout,
+) -> Arc<Invitation> {
     let invitation = Arc::new(Invitation::default());
 
     let given = Arc::clone(&invitation);
@@ -51,8 +60,11 @@ pub(crate) fn attach(request: &mut Request<RequestBody>, vectors: &Vectors) -> A
     let awaited = Arc::clone(&invitation);
     let upload = Upload {
         invited: Some(Box::pin(async move { awaited.wake.notified().await })),
-        vectors: vectors.clone(),
-        next_row: 0,
+        invitation: Arc::clone(&invitation),
+        file: file.clone(),
+        records: Box::new(file.records()),
+        layout,
+        rows_left: file.rows(),
     };
     *request.body_mut() = upload.boxed_unsync();
     invitation
@@ -61,37 +73,32 @@ pub(crate) fn attach(request: &mut Request<RequestBody>, vectors: &Vectors) -> A
 struct Upload {
     /// `None` once the daemon has asked for the rows.
     invited: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
-    vectors: Vectors,
-    next_row: usize,
+    invitation: Arc<Invitation>,
+    file: PointFile,
+    records: Box<dyn Iterator<Item = Result<(PointId, Record), FileError>> + Send>,
+    layout: RowLayout,
+    rows_left: usize,
 }
 
 impl Upload {
-    fn row_bytes(&self) -> usize {
-        let id_bytes = if self.vectors.has_ids() {
-            rows::ID_BYTES
-        } else {
-            0
-        };
-        id_bytes + self.vectors.dimension() * size_of::<f32>()
-    }
-
-    fn rows_left(&self) -> usize {
-        self.vectors.rows() - self.next_row
-    }
-
-    fn next_chunk(&mut self) -> Bytes {
-        let rows = CHUNK_BYTES.div_ceil(self.row_bytes()).min(self.rows_left());
-        let mut chunk = Vec::with_capacity(rows * self.row_bytes());
-        let mut row = vec![0.0; self.vectors.dimension()];
-        for index in self.next_row..self.next_row + rows {
-            let id = self.vectors.read_point(index, &mut row);
-            if self.vectors.has_ids() {
-                rows::encode_id(id, &mut chunk);
-            }
-            chunk.extend(row.iter().flat_map(|component| component.to_le_bytes()));
+    fn next_chunk(&mut self) -> Result<Bytes, FileError> {
+        let row_bytes = self.layout.row_bytes();
+        let rows = CHUNK_BYTES.div_ceil(row_bytes).min(self.rows_left);
+        let mut chunk = Vec::with_capacity(rows * row_bytes);
+        for read in self.records.by_ref().take(rows) {
+            let (id, record) = read?;
+            let [payload, sparse_vectors] = &record.texts();
+            let row = Row {
+                id,
+                vector: &record.vector,
+                payload,
+                sparse_vectors,
+            };
+            let encoded = self.layout.encode(Some(row), &mut chunk);
+            encoded.map_err(|_| self.file.changed())?;
         }
-        self.next_row += rows;
-        chunk.into()
+        self.rows_left -= rows;
+        Ok(chunk.into())
     }
 }
 
@@ -107,11 +114,16 @@ impl Body for Upload {
             ready!(invited.as_mut().poll(context));
             self.invited = None;
         }
-        Poll::Ready((self.rows_left() > 0).then(|| Ok(Frame::data(self.next_chunk()))))
+        Poll::Ready((self.rows_left > 0).then(|| {
+            self.next_chunk().map(Frame::data).map_err(|error| {
+                self.invitation.failure.get_or_init(|| error.to_string());
+                io::Error::other(error)
+            })
+        }))
     }
 
     fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.rows_left() as u64 * self.row_bytes() as u64)
+        SizeHint::with_exact(self.rows_left as u64 * self.layout.row_bytes() as u64)
     }
 }
 

@@ -6,7 +6,7 @@ use half::f16;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use sottovec_client::{FileError, Truth, Vectors};
+use sottovec_client::{FileError, PointFile, Truth, Vectors};
 
 #[derive(Clone, Copy, Debug)]
 enum Format {
@@ -85,8 +85,8 @@ fn npy(version: u8, literal: &str) -> Vec<u8> {
 }
 
 fn read(name: &str, file: Vec<u8>) -> Result<Vec<Vec<f32>>, FileError> {
-    let vectors = Vectors::from_bytes(name, file)?;
-    Ok((0..vectors.rows()).map(|row| vectors.row(row)).collect())
+    let points = PointFile::from_bytes(name, file, None)?.points();
+    points.map(|point| Ok(point?.vector().to_vec())).collect()
 }
 
 fn formats() -> impl Strategy<Value = Format> {
@@ -186,7 +186,7 @@ fn each_fault_of_a_file_is_named() {
         ("v.fbin", words([u32::MAX, 65_536]), "cut off"),
         ("v.fvecs", words([u32::MAX, 0]), "may have 1 to 65536"),
         ("v.fvecs", words([2, 0, 0, 1, 0]), "row 1 has 1 values"),
-        ("v.txt", words([1, 1, 0]), ".fbin, .fvecs, .npy or .jsonl"),
+        ("v.txt", words([1, 1, 0]), ".npy, .parquet, .jsonl"),
         ("v.npy", words([1, 1, 0]), "numpy.save"),
         ("v.npy", npy(4, "{}"), "version 4"),
         ("v.npy", npy(1, "{}"), "plain array"),
@@ -217,6 +217,28 @@ fn npy_headers_of_other_writers_are_read() {
         let file = [npy(1, literal), words([1.5f32, -2.0].map(f32::to_bits))].concat();
         assert_eq!(read("v.npy", file).unwrap(), [[1.5, -2.0]], "{literal}");
     }
+}
+
+#[test]
+fn bytes_are_widened_by_their_sign() {
+    let cells = vec![1, 255, 128, 0];
+    let array = |descr| format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': (2, 2)}}");
+    let (unsigned, signed) = ([[1.0, 255.0], [128.0, 0.0]], [[1.0, -1.0], [-128.0, 0.0]]);
+    for (name, header, expected) in [
+        ("v.u8bin", words([2, 2]), unsigned),
+        ("v.I8BIN", words([2, 2]), signed),
+        ("v.npy", npy(1, &array("|u1")), unsigned),
+        ("v.npy", npy(1, &array("|i1")), signed),
+    ] {
+        let file = [header, cells.clone()].concat();
+        assert_eq!(read(name, file).unwrap(), expected, "{name}");
+    }
+    let file = vec![2, 0, 0, 0, 1, 255, 2, 0, 0, 0, 128, 0];
+    assert_eq!(read("v.bvecs", file.clone()).unwrap(), unsigned);
+    let message = read("v.bvecs", file[..11].to_vec())
+        .unwrap_err()
+        .to_string();
+    assert!(message.contains("cut off in row 1"), "{message}");
 }
 
 #[test]

@@ -4,8 +4,9 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::thread::{self, JoinHandle};
 
-use sottovec_client::api::{CollectionOptions, Distance, Hit, Point, PointId, Query};
-use sottovec_client::{Client, ClientError, Vectors};
+use sottovec_client::api::{CollectionOptions, Distance, Hit, PointId, Query};
+use sottovec_client::rows::Row;
+use sottovec_client::{Client, ClientError, PointFile};
 
 const DONE: &str = r#"{"result":true,"status":"ok","time":0}"#;
 const REFUSED: &str = r#"{"status":{"error":"not now"},"time":0}"#;
@@ -59,9 +60,9 @@ fn scripted(script: impl FnOnce(TcpListener) + Send + 'static) -> (Client, JoinH
     (client, thread::spawn(move || script(listener)))
 }
 
-fn two_vectors() -> Vectors {
+fn two_vectors() -> PointFile {
     let words = [2, 1, 1.5f32.to_bits(), 2.5f32.to_bits()];
-    Vectors::from_bytes("v.fbin", words.map(u32::to_le_bytes).concat()).unwrap()
+    PointFile::from_bytes("v.fbin", words.map(u32::to_le_bytes).concat(), None).unwrap()
 }
 
 #[tokio::test]
@@ -137,7 +138,7 @@ async fn an_export_that_ends_early_is_an_error() {
         }
     });
     let mut ids = Vec::new();
-    let visit = |point: Point| {
+    let visit = |point: Row<'_>| {
         ids.push(point.id);
         Ok(())
     };
@@ -186,7 +187,7 @@ fn a_bad_url_is_refused_with_its_fault() {
         ("", "malformed"),
         ("http://a b", "malformed"),
         ("localhost:6333", "http://"),
-        ("https://localhost", "TLS"),
+        ("ftp://localhost", "https://"),
         ("http://:6333", "no host"),
         ("http://me:secret@localhost", "user name"),
         ("http://localhost/collections", "path"),

@@ -1,57 +1,163 @@
-//! Reading `.jsonl` files.
+//! Reading `.jsonl` files, of points and of payloads.
+
+mod support;
+
+use std::fs;
 
 use proptest::prelude::*;
+use serde_json::{Value, json};
 use sottovec_client::api::{Point, PointId};
-use sottovec_client::{FileError, Vectors};
+use sottovec_client::{PointFile, Vectors};
 
-fn read(contents: impl Into<Vec<u8>>) -> Result<Vectors, FileError> {
-    Vectors::from_bytes("v.jsonl", contents.into())
+use self::support::{assert_refused, read, read_with, utf16};
+
+const CLEAN: &str = r#"{"id": 7, "vector": [0.5, -2], "payload": {"word": "é"}}
+{"id": 9, "vector": [3, 4.5]}
+"#;
+
+fn clean() -> Value {
+    json!([
+        {"id": 7, "vector": [0.5, -2.0], "payload": {"word": "é"}},
+        {"id": 9, "vector": [3.0, 4.5]},
+    ])
 }
 
 #[test]
-fn a_byte_order_mark_crlf_and_blank_lines_are_tolerated() {
-    let text = "\u{feff}{\"vector\": [1, -2e0 ]}\r\n\r\n \n{\"vector\":[3,4.5],\"payload\":{ }}";
-    let vectors = read(text).unwrap();
-    assert_eq!((vectors.rows(), vectors.dimension()), (2, 2));
-    assert_eq!([vectors.row(0), vectors.row(1)], [[1.0, -2.0], [3.0, 4.5]]);
+fn other_ways_to_save_the_lines_give_the_same_points() {
+    let marked = format!("\u{feff}{CLEAN}");
+    for file in [
+        marked.clone().into_bytes(),
+        utf16(&marked, u16::to_le_bytes),
+        utf16(&marked, u16::to_be_bytes),
+        CLEAN.replace('\n', "\r\n").into(),
+        CLEAN.replace('\n', "\r").into(),
+        CLEAN.replace('\n', ",\n \n\u{feff}").into(),
+        CLEAN.trim().into(),
+        format!("```jsonl\n// A comment\n{CLEAN}```\n").into(),
+    ] {
+        assert_eq!(read("v.JSONL", &file), Ok(clean()), "{file:?}");
+    }
+}
+
+#[test]
+fn other_ways_to_spell_a_point_give_the_same_points() {
+    for (from, to) in [
+        (r#""payload": {"word": "é"}"#, r#""word": "\u00e9""#),
+        (r#"{"word": "é"}"#, r#""{\"word\": \"é\"}""#),
+        ("4.5]", r#"4.5], "payload": null"#),
+        ("vector", "Embedding"),
+        ("vector", "the only list"),
+        ("[0.5, -2]", r#"["0.5", "-2"]"#),
+        ("[0.5, -2]", r#""[5e-1, -2]""#),
+        (
+            "[0.5, -2]",
+            r#"{"": [0.5, -2], "bm25": {"indices": [1], "values": [2]}}"#,
+        ),
+        (": 7", ": 7.0"),
+        (": 7", r#": "7""#),
+    ] {
+        assert_eq!(
+            read("v.jsonl", CLEAN.replace(from, to)),
+            Ok(clean()),
+            "{to}"
+        );
+    }
+    let numbered = json!([{"id": 0, "vector": [1.0, 2.0]}]);
+    assert_eq!(read("v.jsonl", "[1, 2]"), Ok(numbered.clone()));
+    assert_eq!(read("v.jsonl", r#"{"x10": 2, "x9": 1}"#), Ok(numbered));
 }
 
 #[test]
 fn a_bad_line_is_refused_with_its_number_and_its_fault() {
     for (line, fault) in [
         (r#"{"id": 2, "vector": [1, 2]"#, "EOF"),
-        (r#"[2, [1, 2], null]"#, "not a JSON object"),
-        (r#"{"id": 2}"#, "`vector`"),
-        (r#"{"id": 2, "vector": 1}"#, "not a list"),
+        (r#"[{"id": 2, "vector": [1, 2]}]"#, "jq -c"),
+        (r#"{"id": 2}"#, "no list"),
+        (r#"{"id": 2, "vector": 1}"#, "no list"),
         (r#"{"id": 2, "vector": []}"#, "1 to 65536"),
         (r#"{"id": 2, "vector": [1]}"#, "the first has 2"),
         (r#"{"id": 2, "vector": [1, 1e39]}"#, "component 1"),
         (r#"{"id": 2, "vector": [null, 1]}"#, "component 0"),
-        (r#"{"id": 2, "vector": [[1, 2]]}"#, "component 0"),
-        (r#"{"id": "a.pdf", "vector": [1, 2]}"#, "point id"),
-        (r#"{"vector": [1, 2]}"#, "some do not"),
+        (r#"{"id": 2, "vector": [NaN, 1]}"#, "NaN at column 22"),
+        (r#"{"id": 2, "vector": [[1], [2]]}"#, "component 0"),
+        (r#"{"id": 2, "vector": {"": [1, 2], "b": [3]}}"#, "named"),
+        (r#"{"id": 2, "vector": {"other": [1, 2]}}"#, "named"),
+        (r#"{"id": "a.pdf", "vector": [1, 2]}"#, "--no-ids"),
+        (r#"{"id": -1, "vector": [1, 2]}"#, "point id"),
         (
-            r#"{"id": 2, "vector": [1, 2], "payload": {"a": 1}}"#,
-            "`payload`",
+            r#"{"id": 18446744073709551616, "vector": [1, 2]}"#,
+            "point id",
         ),
-        (r#"{"id": 2, "vector": [1, 2], "text": ""}"#, "`text`"),
+        (r#"{"vector": [1, 2]}"#, "some do not"),
+        (r#"{"id": 2, "vector": [1, 2], "payload": 3}"#, "`payload`"),
+        (
+            r#"{"id": 2, "vector": [1, 2], "a": 1, "payload": {"a": 1}}"#,
+            "two places",
+        ),
     ] {
         let file = format!("{{\"id\": 1, \"vector\": [1, 2]}}\n\n{line}\n");
-        let message = read(file).unwrap_err().to_string();
-        assert!(message.starts_with("v.jsonl: line 3: "), "{message}");
-        assert!(message.contains(fault), "{message}");
+        assert_refused(read("v.jsonl", file), &["v.jsonl: line 3: ", fault]);
     }
-    assert!(read("\n").unwrap_err().to_string().contains("no points"));
+    assert_refused(read("v.jsonl", "\n"), &["no points"]);
+    let late_id = "{\"vector\": [1]}\n{\"id\": 1, \"vector\": [1]}";
+    assert_refused(read("v.jsonl", late_id), &["line 2", "some do not"]);
+    let two_lists = r#"{"a": [1], "b": [2]}"#;
+    assert_refused(
+        read("v.jsonl", two_lists),
+        &["\"a\"", "\"b\"", "--vector-column"],
+    );
+    let limited = read_with("v.jsonl", CLEAN, |options| {
+        options.payload_bytes_max = Some(12)
+    });
+    assert_refused(limited, &["line 1", "takes 13 bytes"]);
+}
+
+#[test]
+fn ids_that_no_point_can_have_may_go_into_the_payload_and_do_not_stop_a_query() {
+    let line = r#"{"id": "a.pdf", "vector": [1, 2]}"#;
+    let points = read_with("v.jsonl", line, |options| options.no_ids = true).unwrap();
+    assert_eq!(
+        points,
+        json!([{"id": 0, "vector": [1.0, 2.0], "payload": {"id": "a.pdf"}}])
+    );
+
+    let file = tempfile::NamedTempFile::with_suffix(".jsonl").unwrap();
+    fs::write(&file, line).unwrap();
+    assert_eq!(Vectors::open(&file).unwrap().row(0), [1.0, 2.0]);
+}
+
+#[test]
+fn a_file_of_payloads_needs_a_line_for_each_row() {
+    let with_payloads = |lines: &str| {
+        let file = tempfile::NamedTempFile::with_suffix("payloads.jsonl").unwrap();
+        fs::write(&file, lines).unwrap();
+        read_with("v.jsonl", CLEAN, |options| {
+            options.payloads = Some(file.path().into())
+        })
+    };
+    let points = with_payloads("\u{feff}{\"id\": 1}\r\n\r\nnull").unwrap();
+    assert_eq!(points[0]["payload"], json!({"id": 1, "word": "é"}));
+    assert_eq!(points[1], clean()[1]);
+    for (lines, fault) in [
+        ("{}", "the file ends after 1 payloads"),
+        ("{}\n{}\n{}", "line 3: this payload has no vector"),
+        ("{}\n[1]", "line 2: invalid type"),
+        ("{\"word\": 1}\n{}", "line 1: the payload gets \"word\""),
+    ] {
+        assert_refused(with_payloads(lines), &[&format!("payloads.jsonl: {fault}")]);
+    }
 }
 
 proptest! {
     #[test]
-    fn a_written_point_reads_back_bit_for_bit(bits in any::<u32>()) {
+    fn a_written_point_reads_back_bit_for_bit(bits in any::<(u32, u64)>()) {
         // A parser that goes through f64 changes the second.
-        let vector = [bits, 0x15ae_43fd].map(f32::from_bits);
-        prop_assume!(vector[0].is_finite());
-        let line = serde_json::to_vec(&Point::new(PointId::Integer(0), vector.into())).unwrap();
-        let found = read(line).unwrap().row(0);
-        prop_assert_eq!([found[0], found[1]].map(f32::to_bits), vector.map(f32::to_bits));
+        let (vector, double) = ([bits.0, 0x15ae_43fd].map(f32::from_bits), f64::from_bits(bits.1));
+        prop_assume!(vector[0].is_finite() && double.is_finite());
+        let mut point = Point::new(PointId::Integer(bits.1), vector.into());
+        point.payload.insert("numbers".into(), json!([double, bits.1, bits.1 as i64]));
+        let line = serde_json::to_string(&point).unwrap();
+        let found = PointFile::from_bytes("v.jsonl", line.clone(), None)?.points().next().unwrap()?;
+        prop_assert_eq!(serde_json::to_string(&found).unwrap(), line);
     }
 }

@@ -7,36 +7,45 @@ use hyper::body::Incoming;
 use hyper::header::HeaderValue;
 use hyper::{Method, Response, StatusCode};
 use serde::de::IgnoredAny;
+use serde_json::{Value, json};
 
 use super::{Backoff, Client, collection_path};
-use crate::api::{CollectionOptions, ImportProgress, Point};
+use crate::api::{CollectionOptions, ImportProgress};
 use crate::connection::Connection;
-use crate::{ClientError, Vectors, rows, upload};
+use crate::rows::{Row, RowDecoder, RowLayout, payload_class};
+use crate::{ClientError, PointFile, upload};
 
 const BINARY: &str = "application/octet-stream";
 
+/// Above any dimension and any payload class. It bounds what a wrong header can cost.
+const ROW_PART_MAX: usize = 16 << 20;
+
 impl Client {
-    /// Creates a collection of `vectors`, and returns when it is searchable. A point's id is its
-    /// row number, unless the file has ids. Dropping the future cancels the import.
+    /// Creates a collection of a file's points, and returns when it is searchable. Dropping the
+    /// future cancels the import.
     pub async fn import(
         &self,
         collection: &str,
-        vectors: &Vectors,
+        file: &PointFile,
         options: &CollectionOptions,
     ) -> Result<(), ClientError> {
-        let path = format!(
-            "{}?points={}&dimension={}&{}{}",
-            collection_path(collection, "/import")?,
-            vectors.rows(),
-            vectors.dimension(),
-            serde_urlencoded::to_string(options).expect("the options are flat"),
-            if vectors.has_ids() { "&ids=true" } else { "" },
-        );
+        let layout = RowLayout {
+            has_ids: file.totals.has_ids,
+            dimension: file.dimension(),
+            payload_bytes: payload_class(file.totals.payload_bytes),
+        };
+        let parameters = import_parameters(file, layout, options);
+        let path = collection_path(collection, &format!("/import?{parameters}"))?;
         let mut backoff = Backoff::default();
         loop {
             let mut request = self.request(Method::PUT, &path, BINARY, Bytes::new());
-            let invitation = upload::attach(&mut request, vectors);
-            let reply = self.exchange_once(request).await?;
+            let invitation = upload::attach(&mut request, file, layout);
+            let reply = self.exchange_once(request).await;
+            if let Some(failure) = invitation.failure.get() {
+                let cause = io::Error::other(failure.clone());
+                return Err(ClientError::Local { cause });
+            }
+            let reply = reply?;
             if reply.status() != StatusCode::SERVICE_UNAVAILABLE || invitation.was_given() {
                 return self.decode::<IgnoredAny>(&reply).map(drop);
             }
@@ -61,28 +70,33 @@ impl Client {
     pub async fn export(
         &self,
         collection: &str,
-        mut visit: impl FnMut(Point) -> io::Result<()>,
+        mut visit: impl FnMut(Row<'_>) -> io::Result<()>,
     ) -> Result<(), ClientError> {
         let mut download = self
             .download(&collection_path(collection, "/export")?)
             .await?;
         let malformed = || self.unexpected(StatusCode::OK);
-        let dimension = download.reply.headers().get("sottovec-dimension");
-        let dimension = dimension.and_then(|value| value.to_str().ok()?.parse::<u16>().ok());
-        let dimension = usize::from(dimension.ok_or_else(malformed)?);
-        let row_bytes = rows::ID_BYTES + dimension * size_of::<f32>();
-
-        let mut pending = Vec::new();
+        let size = |header| {
+            let value = download.reply.headers().get(header)?.to_str().ok()?;
+            value.parse().ok().filter(|&size| size <= ROW_PART_MAX)
+        };
+        let mut decoder = RowDecoder::new(RowLayout {
+            has_ids: true,
+            dimension: size("sottovec-dimension").ok_or_else(malformed)?,
+            payload_bytes: size("sottovec-payload-bytes").unwrap_or(0),
+        });
         while let Some(piece) = download.next().await? {
-            pending.extend_from_slice(&piece);
-            for row in pending.chunks_exact(row_bytes) {
-                if let Some(point) = rows::decode(row).map_err(|_| malformed())? {
-                    visit(point).map_err(|cause| ClientError::Local { cause })?;
+            decoder.push(&piece);
+            while let Some(row) = decoder.next_row() {
+                if let Some(row) = row.map_err(|_| malformed())? {
+                    visit(row).map_err(|cause| ClientError::Local { cause })?;
                 }
             }
-            pending.drain(..pending.len() / row_bytes * row_bytes);
         }
-        pending.is_empty().then_some(()).ok_or_else(malformed)
+        decoder
+            .is_between_rows()
+            .then_some(())
+            .ok_or_else(malformed)
     }
 
     /// Writes a backup of every collection to `out`. It is sealed with the volume's key, and is
@@ -130,6 +144,7 @@ impl Client {
                     });
                 }
                 StatusCode::SERVICE_UNAVAILABLE => backoff.pause().await,
+                status if backoff.outwaits(status) => backoff.pause().await,
                 status => {
                     let reply = connection.read_whole(reply).await.map_err(broken)?;
                     self.decode::<IgnoredAny>(&reply)?;
@@ -138,6 +153,32 @@ impl Client {
             }
         }
     }
+}
+
+fn import_parameters(file: &PointFile, layout: RowLayout, options: &CollectionOptions) -> String {
+    let totals = &file.totals;
+    let sparse = totals
+        .sparse_names
+        .iter()
+        .map(|name| (name.clone(), json!({})));
+    let sparse = Value::Object(sparse.collect()).to_string();
+    let optional = [
+        ("ids", layout.has_ids.to_string(), "false"),
+        ("payload_bytes", layout.payload_bytes.to_string(), "0"),
+        ("vector_name", totals.vector_name.clone(), ""),
+        ("sparse_vectors", sparse, "{}"),
+    ];
+    let given = optional
+        .into_iter()
+        .filter(|(_, value, default)| value != default);
+    let given: Vec<_> = given.map(|(name, value, _)| (name, value)).collect();
+    let parts = [
+        serde_urlencoded::to_string([("points", file.rows()), ("dimension", file.dimension())]),
+        serde_urlencoded::to_string(options),
+        serde_urlencoded::to_string(given),
+    ];
+    let parts = parts.map(|part| part.expect("the parameters are flat"));
+    parts.join("&").trim_end_matches('&').to_owned()
 }
 
 /// A reply whose body is still coming.

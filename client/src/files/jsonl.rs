@@ -1,153 +1,215 @@
-//! `.jsonl`: a line `{"id": ..., "vector": [...]}` for each point.
-//!
-//! Only where each line starts is kept in memory. A line is parsed again each time that it is read.
+//! `.jsonl`: a line for each point, or for each payload.
 
-use std::io::BufRead;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::Fault;
-use super::layout::COLUMNS_MAX;
-use crate::api::PointId;
+use super::columns::{Column, Kind, Naming, Roles, VectorPlace};
+use super::error::excerpt;
+use super::number::{self, DecimalMark};
+use super::record::{Format, Object, Record, Records, id_of_value};
+use super::text::{Lines, Text, is_fence};
+use super::{Fault, FileOptions, Place, RowFault};
 
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+/// The members of an object, unparsed, so that components need not go through f64.
+type Members<'a> = BTreeMap<String, &'a RawValue>;
 
-#[derive(Clone)]
-pub(super) struct Lines {
-    starts: Arc<Vec<usize>>,
-    pub(super) dimension: usize,
-    pub(super) has_ids: bool,
+pub(super) struct JsonLines {
+    text: Text,
+    keys: Arc<Keys>,
+    note: Option<String>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum LineFault {
-    #[error(r#"{0}; a line looks like {{"id": 1, "vector": [0.1, 0.2]}}"#)]
-    Json(String),
-    #[error("a `payload` other than {{}} is not supported; remove it")]
-    Payload,
-    #[error(
-        "component {0} (from 0) is not a number that float32 can hold; remove or mend the line"
-    )]
-    Component(usize),
-    #[error("the vector must have 1 to {COLUMNS_MAX} components; remove or mend the line")]
-    Length,
-    #[error("the vector has {found} components, but the first has {expected}; they must be equal")]
-    Ragged { found: usize, expected: usize },
-    #[error("some lines have an `id` and some do not; give one to all, or to none")]
-    MixedIds,
+/// The keys that have a role, as the first line spells them.
+struct Keys {
+    id: Option<String>,
+    may_have_ids: bool,
+    /// A key for the list, or one for each component.
+    vector: Vec<String>,
+    is_spread: bool,
+    vector_name: String,
+    /// These and the keys above are all that is not payload.
+    ignored: Vec<String>,
 }
 
-impl Lines {
-    /// Finds the lines that are not blank, and checks each.
-    pub(super) fn check(file: &[u8]) -> Result<Self, Fault> {
-        let mut start = file.len() - file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file).len();
-        let (mut starts, mut first, mut vector) = (Vec::new(), None, Vec::new());
-        let mut line = 0;
-        while start < file.len() {
-            let text = line_at(file, start);
-            line += 1;
-            if !text.trim_ascii().is_empty() {
-                let at_line = |fault| Fault::Line { line, fault };
-                let has_id = parse(text, &mut vector).map_err(at_line)?.is_some();
-                let found = vector.len();
-                let (expected, has_ids) = *first.get_or_insert((found, has_id));
-                if found != expected {
-                    return Err(at_line(LineFault::Ragged { found, expected }));
-                }
-                if has_id != has_ids {
-                    return Err(at_line(LineFault::MixedIds));
-                }
-                starts.push(start);
-            }
-            start += text.len();
+impl JsonLines {
+    pub(super) fn open(text: Text, options: &FileOptions) -> Result<Self, Fault> {
+        let first = next_line(&mut text.lines(), |line| {
+            Ok(Keys::choose(&members(line)?, options))
+        });
+        let (keys, note) = first?.ok_or(Fault::NoPoints)?.1?;
+        let keys = Arc::new(keys);
+        Ok(Self { text, keys, note })
+    }
+}
+
+impl Format for JsonLines {
+    fn read(&self) -> Box<dyn Records> {
+        Box::new(Pass(self.text.lines(), Arc::clone(&self.keys)))
+    }
+
+    fn notes(&self) -> Vec<String> {
+        Vec::from_iter(self.note.clone())
+    }
+
+    fn vector_name(&self) -> &str {
+        &self.keys.vector_name
+    }
+}
+
+struct Pass(Lines, Arc<Keys>);
+
+impl Records for Pass {
+    fn next(&mut self) -> Result<Option<(Place, Record)>, Fault> {
+        next_line(&mut self.0, |line| self.1.record(members(line)?))
+    }
+}
+
+/// The next line of a file of payloads.
+pub(super) fn next_payload(lines: &mut Lines) -> Result<Option<(Place, Object)>, Fault> {
+    next_line(lines, |line| {
+        Ok(parse::<Option<Object>>(line)?.unwrap_or_default())
+    })
+}
+
+impl Keys {
+    fn choose(first: &Members, options: &FileOptions) -> Result<(Self, Option<String>), Fault> {
+        let columns = first.iter().map(|(name, value)| Column {
+            name: name.clone(),
+            kind: match value.get() {
+                json if json.parse::<f64>().is_ok() => Kind::Number,
+                json if number::looks_like_list(json.trim_matches('"')) => Kind::NumberList,
+                _ => Kind::Other,
+            },
+        });
+        let columns: Vec<_> = columns.collect();
+        let roles = Roles::choose(&columns, Naming::Keys, options)?;
+        let name = |&at: &usize| columns[at].name.clone();
+        let vector: Vec<_> = roles.vector.columns().iter().map(name).collect();
+
+        let named = parse::<Members>(first[&vector[0]].get()).unwrap_or_default();
+        let dense = named.iter().find(|(_, list)| list.get().starts_with('['));
+        let mut is_kept = vec![false; columns.len()];
+        roles.payload.iter().for_each(|(at, _)| is_kept[*at] = true);
+        let dropped = (0..columns.len()).filter(|&at| !is_kept[at]);
+        let mut ignored: Vec<_> = dropped.map(|at| name(&at)).collect();
+        ignored.extend_from_slice(&options.ignore_columns);
+        let keys = Self {
+            id: roles.id.as_ref().map(name),
+            may_have_ids: !options.no_ids,
+            is_spread: matches!(roles.vector, VectorPlace::Spread(_)),
+            vector,
+            vector_name: dense.map(|(name, _)| name.clone()).unwrap_or_default(),
+            ignored,
+        };
+        Ok((keys, roles.note))
+    }
+
+    fn record(&self, mut members: Members) -> Result<Record, RowFault> {
+        let mut record = Record::default();
+        if let Some(key) = &self.id {
+            let id = members.remove(key).ok_or(RowFault::MixedIds)?;
+            record.id = Some(id_of_value(&parse(id.get())?)?);
         }
-        let (dimension, has_ids) = first.ok_or(Fault::NoPoints)?;
-        let starts = Arc::new(starts);
-        Ok(Self {
-            starts,
-            dimension,
-            has_ids,
-        })
-    }
-
-    pub(super) fn rows(&self) -> usize {
-        self.starts.len()
-    }
-
-    pub(super) fn read_row(&self, file: &[u8], row: usize, out: &mut [f32]) -> Option<PointId> {
-        assert_eq!(out.len(), self.dimension, "the buffer is not one row long");
-        let mut vector = Vec::with_capacity(out.len());
-        match parse(line_at(file, self.starts[row]), &mut vector) {
-            Ok(id) if vector.len() == out.len() => {
-                out.copy_from_slice(&vector);
-                id
-            }
-            // The file has changed since it was checked. The daemon refuses this vector.
-            _ => {
-                out.fill(f32::NAN);
-                None
+        for (index, key) in self.vector.iter().enumerate() {
+            let json = members.remove(key).map_or("null", RawValue::get);
+            if self.is_spread {
+                let component = DecimalMark::Point.component(json);
+                let text = || excerpt(json);
+                let fault = || RowFault::Component {
+                    index,
+                    text: text(),
+                };
+                record.vector.push(component.ok_or_else(fault)?);
+            } else {
+                self.read_vector(key, json, &mut record)?;
             }
         }
+        for key in &self.ignored {
+            members.remove(key);
+        }
+        if self.id.is_none() && self.may_have_ids && members.contains_key("id") {
+            return Err(RowFault::MixedIds);
+        }
+        for (key, value) in members {
+            record.add_cell(&key, parse(value.get())?)?;
+        }
+        Ok(record)
+    }
+
+    fn read_vector(&self, key: &str, json: &str, record: &mut Record) -> Result<(), RowFault> {
+        record.vector = match json.bytes().next() {
+            Some(b'[') => number::list(json)?,
+            Some(b'"') => number::list(&parse::<String>(json)?)?,
+            Some(b'{') => {
+                let mut named: Members = parse(json)?;
+                let dense = named.remove(&self.vector_name);
+                for (name, sparse) in named {
+                    record.sparse_vectors.insert(name, sparse_vector(sparse)?);
+                }
+                number::list(dense.ok_or(RowFault::NamedVectors)?.get())?
+            }
+            _ => return Err(RowFault::NotAList(excerpt(key))),
+        };
+        Ok(())
     }
 }
 
-/// With its end, if it has one.
-fn line_at(file: &[u8], start: usize) -> &[u8] {
-    let mut rest = &file[start..];
-    let length = rest.skip_until(b'\n').expect("memory can be read");
-    &file[start..start + length]
-}
-
-fn parse(line: &[u8], vector: &mut Vec<f32>) -> Result<Option<PointId>, LineFault> {
+fn sparse_vector(json: &RawValue) -> Result<Value, RowFault> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
-    struct Fields<'a> {
-        id: Option<PointId>,
-        #[serde(borrow)]
-        vector: &'a RawValue,
-        #[serde(borrow)]
-        payload: Option<&'a RawValue>,
+    struct Sparse {
+        indices: Vec<u32>,
+        values: Vec<f32>,
     }
 
-    // Serde would also take a list, as the fields in order.
-    if !line.trim_ascii_start().starts_with(b"{") {
-        return Err(LineFault::Json("this is not a JSON object".into()));
-    }
-    let fields: Fields = serde_json::from_slice(line.trim_ascii_end()).map_err(|error| {
-        LineFault::Json(
-            error
-                .to_string()
-                .replace(" at line 1 column ", " at column "),
-        )
-    })?;
-    if fields
-        .payload
-        .is_some_and(|payload| inside(payload, '{', '}') != Some(""))
-    {
-        return Err(LineFault::Payload);
-    }
-    let not_a_list = || LineFault::Json("`vector` is not a list".into());
-    let components = inside(fields.vector, '[', ']').ok_or_else(not_a_list)?;
-    vector.clear();
-    for (index, text) in components
-        .split_terminator(',')
-        .take(COLUMNS_MAX + 1)
-        .enumerate()
-    {
-        // Serde rounds twice, through f64, and so changes the last bit of some numbers.
-        let component = text.trim_ascii().parse::<f32>().ok();
-        let finite = component.filter(|component| component.is_finite());
-        vector.push(finite.ok_or(LineFault::Component(index))?);
-    }
-    match vector.len() {
-        1..=COLUMNS_MAX => Ok(fields.id),
-        _ => Err(LineFault::Length),
+    match parse(json.get()) {
+        Ok(Sparse { indices, values })
+            if json.get().starts_with('{') && indices.len() == values.len() =>
+        {
+            parse(json.get())
+        }
+        _ => Err(RowFault::NamedVectors),
     }
 }
 
-fn inside(json: &RawValue, opening: char, closing: char) -> Option<&str> {
-    let inside = json.get().strip_prefix(opening)?.strip_suffix(closing)?;
-    Some(inside.trim_ascii())
+/// Reads the next line that is not blank, a comment or a fence.
+fn next_line<T>(
+    lines: &mut Lines,
+    read: impl FnOnce(&str) -> Result<T, RowFault>,
+) -> Result<Option<(Place, T)>, Fault> {
+    while let Some((place, line)) = lines.next()? {
+        let line = line.trim_end();
+        let is_comment = line.starts_with("//") || line.starts_with('#');
+        if !(line.is_empty() || is_comment || is_fence(line)) {
+            let value = read(line.strip_suffix(',').unwrap_or(line));
+            return Ok(Some((place, value.map_err(|fault| fault.at(place))?)));
+        }
+    }
+    Ok(None)
+}
+
+/// A line that is only a list stands for an object with only a vector.
+fn members(line: &str) -> Result<Members<'_>, RowFault> {
+    match line.trim_start().strip_prefix('[').map(str::trim_start) {
+        Some(rest) if rest.is_empty() || rest.starts_with(['{', '[']) => Err(RowFault::OneDocument),
+        Some(_) => Ok([("vector".to_owned(), parse(line)?)].into()),
+        None if line.trim_start() == "{" => Err(RowFault::OneDocument),
+        None => parse(line),
+    }
+}
+
+fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, RowFault> {
+    serde_json::from_str(json).map_err(|error| {
+        let rest = json.get(error.column().saturating_sub(1)..);
+        let mut words = ["NaN", "Infinity"].into_iter();
+        let cause = match words.find(|word| rest.is_some_and(|rest| rest.starts_with(word))) {
+            Some(word) => format!("{word} at column {} is not JSON", error.column()),
+            None => format!("{:.200}", error.to_string()).replace(" line 1 column ", " column "),
+        };
+        RowFault::Json(cause)
+    })
 }

@@ -5,8 +5,8 @@ use super::Fault;
 /// The longest row. It is Qdrant's largest dimension, and keeps a bad header from costing memory.
 pub(super) const COLUMNS_MAX: usize = 65_536;
 
-/// The size of a header field, and of a cell, in the `bin` and `vecs` formats.
-const WORD_BYTES: usize = 4;
+/// The size of a header field in the `bin` and `vecs` formats, and of a cell in a truth file.
+pub(super) const WORD_BYTES: usize = 4;
 
 /// The places of a matrix's cells. The constructors check that all of them lie inside the file.
 #[derive(Clone, Copy, Debug)]
@@ -28,15 +28,15 @@ pub(super) struct Dense {
 }
 
 impl Layout {
-    /// `.fbin` and `.ibin`: the number of rows, the number of columns, then the rows.
-    pub(super) fn bin(file: &[u8]) -> Result<Self, Fault> {
-        Dense::bin(file)?.check(file.len())
+    /// `.fbin` and its kin: the number of rows, the number of columns, then the rows.
+    pub(super) fn bin(file: &[u8], cell_bytes: usize) -> Result<Self, Fault> {
+        Dense::bin(file, cell_bytes)?.check(file.len())
     }
 
-    /// `.fvecs` and `.ivecs`: each row follows its own length.
-    pub(super) fn vecs(file: &[u8]) -> Result<Self, Fault> {
+    /// `.fvecs` and its kin: each row follows its own length.
+    pub(super) fn vecs(file: &[u8], cell_bytes: usize) -> Result<Self, Fault> {
         let columns = check_columns(word(file, 0).ok_or(Fault::CutOffHeader)?.into())?;
-        let row_stride = (1 + columns) * WORD_BYTES;
+        let row_stride = WORD_BYTES + columns * cell_bytes;
         for (row, bytes) in file.chunks(row_stride).enumerate() {
             if let Some(found) = word(bytes, 0).filter(|&found| found as usize != columns) {
                 return Err(Fault::Ragged {
@@ -54,7 +54,7 @@ impl Layout {
             columns,
             start: WORD_BYTES,
             row_stride,
-            column_stride: WORD_BYTES,
+            column_stride: cell_bytes,
         })
     }
 
@@ -83,7 +83,7 @@ impl Layout {
 }
 
 impl Dense {
-    pub(super) fn bin(file: &[u8]) -> Result<Self, Fault> {
+    pub(super) fn bin(file: &[u8], cell_bytes: usize) -> Result<Self, Fault> {
         let (rows, columns) = word(file, 0)
             .zip(word(file, 1))
             .ok_or(Fault::CutOffHeader)?;
@@ -91,7 +91,7 @@ impl Dense {
             header_bytes: 2 * WORD_BYTES,
             rows: rows.into(),
             columns: columns.into(),
-            cell_bytes: WORD_BYTES,
+            cell_bytes,
             column_major: false,
         })
     }

@@ -14,6 +14,8 @@ pub(super) fn parse(file: &[u8]) -> Result<(Layout, Encoding), Fault> {
     let (literal, data) = split_header(file)?;
     let header = Header::parse(literal).ok_or(Fault::NpyHeader)?;
     let encoding = match header.descr {
+        "|u1" => Encoding::U8,
+        "|i1" => Encoding::I8,
         "<f2" => Encoding::F16Little,
         ">f2" => Encoding::F16Big,
         "<f4" => Encoding::F32Little,

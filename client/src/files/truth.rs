@@ -5,7 +5,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 
-use super::layout::{Dense, Layout};
+use super::layout::{Dense, Layout, WORD_BYTES};
 use super::{Fault, FileError, lower_case_extension, map};
 
 /// An `.ibin` or `.ivecs` file: for each query, the row numbers of its nearest vectors.
@@ -50,7 +50,7 @@ impl Truth {
         let layout = match lower_case_extension(name).as_str() {
             _ if file.is_empty() => return Err(Fault::Empty),
             "ibin" => ibin(&file)?,
-            "ivecs" => Layout::vecs(&file)?,
+            "ivecs" => Layout::vecs(&file, WORD_BYTES)?,
             _ => {
                 let known = ".ibin or .ivecs";
                 return Err(Fault::UnknownExtension { known });
@@ -62,7 +62,7 @@ impl Truth {
 
 /// The truth files of big-ann-benchmarks follow the ids with as many distances, which are skipped.
 fn ibin(file: &[u8]) -> Result<Layout, Fault> {
-    let ids = Dense::bin(file)?;
+    let ids = Dense::bin(file, WORD_BYTES)?;
     let cells_bytes = file.len() - ids.header_bytes;
     ids.check(file.len()).or_else(|fault| {
         let ids_end = ids.header_bytes + cells_bytes / 2;

@@ -1,4 +1,4 @@
-//! A file of vectors.
+//! A matrix of vectors.
 
 use std::fmt;
 use std::path::Path;
@@ -6,30 +6,27 @@ use std::path::Path;
 use bytes::Bytes;
 use half::f16;
 
-use super::jsonl::Lines;
-use super::layout::Layout;
-use super::{Fault, FileError, lower_case_extension, map, npy};
-use crate::api::PointId;
+use super::layout::{Dense, Layout};
+use super::record::{Format, Record, Records};
+use super::{Fault, FileError, FileOptions, Place, PointFile, npy};
 
-/// The vectors of a `.fbin`, `.fvecs`, `.npy` or `.jsonl` file: at least one, all finite and
-/// equally long.
+/// The vectors of a file, in any order and without their ids and payloads: at least one, all finite
+/// and equally long.
 ///
-/// The file is mapped, not loaded, so it may be larger than memory. Clones share the map.
+/// A binary matrix, such as a `.npy` file, is mapped, so it may be larger than memory. The other
+/// formats of [`PointFile`] are loaded. Clones share the vectors.
 #[derive(Clone)]
 pub struct Vectors {
     file: Bytes,
-    format: Format,
-}
-
-#[derive(Clone)]
-enum Format {
-    Matrix(Layout, Encoding),
-    Lines(Lines),
+    layout: Layout,
+    encoding: Encoding,
 }
 
 /// How a file stores one component.
 #[derive(Clone, Copy)]
 pub(super) enum Encoding {
+    U8,
+    I8,
     F16Little,
     F16Big,
     F32Little,
@@ -41,6 +38,7 @@ pub(super) enum Encoding {
 impl Encoding {
     pub(super) fn bytes(self) -> usize {
         match self {
+            Self::U8 | Self::I8 => 1,
             Self::F16Little | Self::F16Big => 2,
             Self::F32Little | Self::F32Big => 4,
             Self::F64Little | Self::F64Big => 8,
@@ -49,45 +47,28 @@ impl Encoding {
 }
 
 impl Vectors {
-    /// Opens a file and checks all of it, in one pass. The extension, in either letter case, gives
-    /// the format. The file must not change while the result or a clone of it lives.
+    /// Opens a file and checks all of it. The extension, in either letter case, gives the format.
+    /// The file must not change while the result or a clone of it lives.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, FileError> {
-        let path = path.as_ref();
-        let vectors = map(path).and_then(|file| Self::parse(path, file));
-        vectors.map_err(|fault| fault.in_file(path))
+        Self::open_with(path, &FileOptions::default())
     }
 
-    /// Reads the contents of a file from memory. `name` gives the format and appears in errors.
-    pub fn from_bytes(
-        name: impl AsRef<Path>,
-        contents: impl AsRef<[u8]> + Send + 'static,
-    ) -> Result<Self, FileError> {
-        let name = name.as_ref();
-        Self::parse(name, Bytes::from_owner(contents)).map_err(|fault| fault.in_file(name))
+    /// Like [`open`](Self::open), for a file that leaves doubt.
+    pub fn open_with(path: impl AsRef<Path>, options: &FileOptions) -> Result<Self, FileError> {
+        let mut options = options.clone();
+        // Ids that no point could have do no harm here.
+        options.no_ids = true;
+        PointFile::open(path, &options)?.vectors()
     }
 
     /// The number of vectors.
     pub fn rows(&self) -> usize {
-        match &self.format {
-            Format::Matrix(layout, _) => layout.rows,
-            Format::Lines(lines) => lines.rows(),
-        }
+        self.layout.rows
     }
 
     /// The number of components in each vector.
     pub fn dimension(&self) -> usize {
-        match &self.format {
-            Format::Matrix(layout, _) => layout.columns,
-            Format::Lines(lines) => lines.dimension,
-        }
-    }
-
-    /// The same vectors, which an import numbers by row even if the file has ids.
-    pub fn without_ids(mut self) -> Self {
-        if let Format::Lines(lines) = &mut self.format {
-            lines.has_ids = false;
-        }
-        self
+        self.layout.columns
     }
 
     /// One vector.
@@ -96,39 +77,12 @@ impl Vectors {
     ///
     /// If there is no such row.
     pub fn row(&self, row: usize) -> Vec<f32> {
+        let Self { file, layout, .. } = self;
         let mut vector = vec![0.0; self.dimension()];
-        self.read_row(row, &mut vector);
-        vector
-    }
-
-    /// Copies one vector into `out`.
-    ///
-    /// # Panics
-    ///
-    /// If there is no such row, or the length of `out` is not the dimension.
-    pub fn read_row(&self, row: usize, out: &mut [f32]) {
-        self.read_point(row, out);
-    }
-
-    pub(crate) fn has_ids(&self) -> bool {
-        matches!(&self.format, Format::Lines(lines) if lines.has_ids)
-    }
-
-    /// Like [`read_row`](Self::read_row), and returns the row's id, or else its number.
-    pub(crate) fn read_point(&self, row: usize, out: &mut [f32]) -> PointId {
-        let id = match &self.format {
-            Format::Lines(lines) => lines.read_row(&self.file, row, out),
-            Format::Matrix(layout, encoding) => {
-                self.read_cells(layout, *encoding, row, out);
-                None
-            }
-        };
-        id.unwrap_or(PointId::Integer(row as u64))
-    }
-
-    fn read_cells(&self, layout: &Layout, encoding: Encoding, row: usize, out: &mut [f32]) {
-        let file = &self.file;
-        match encoding {
+        let out = &mut vector[..];
+        match self.encoding {
+            Encoding::U8 => layout.read_row(file, row, out, |b| u8::from_le_bytes(b).into()),
+            Encoding::I8 => layout.read_row(file, row, out, |b| i8::from_le_bytes(b).into()),
             Encoding::F16Little => {
                 layout.read_row(file, row, out, |b| f16::from_le_bytes(b).into())
             }
@@ -140,43 +94,83 @@ impl Vectors {
             }
             Encoding::F64Big => layout.read_row(file, row, out, |b| f64::from_be_bytes(b) as f32),
         }
+        vector
     }
 
-    fn parse(name: &Path, file: Bytes) -> Result<Self, Fault> {
-        let (layout, encoding) = match lower_case_extension(name).as_str() {
-            "jsonl" => {
-                let format = Format::Lines(Lines::check(&file)?);
-                return Ok(Self { file, format });
-            }
-            _ if file.is_empty() => return Err(Fault::Empty),
-            "fbin" => (Layout::bin(&file)?, Encoding::F32Little),
-            "fvecs" => (Layout::vecs(&file)?, Encoding::F32Little),
-            "npy" => npy::parse(&file)?,
-            _ => {
-                let known = ".fbin, .fvecs, .npy or .jsonl";
-                return Err(Fault::UnknownExtension { known });
-            }
+    /// `None` if the extension is not that of a matrix. The values are not checked yet.
+    pub(super) fn parse(extension: &str, file: Bytes) -> Result<Option<Self>, Fault> {
+        let bin = |encoding: Encoding| Layout::bin(&file, encoding.bytes()).map(|l| (l, encoding));
+        let vecs =
+            |encoding: Encoding| Layout::vecs(&file, encoding.bytes()).map(|l| (l, encoding));
+        let (layout, encoding) = match extension {
+            "fbin" => bin(Encoding::F32Little),
+            "u8bin" => bin(Encoding::U8),
+            "i8bin" => bin(Encoding::I8),
+            "fvecs" => vecs(Encoding::F32Little),
+            "bvecs" => vecs(Encoding::U8),
+            "npy" => npy::parse(&file),
+            _ => return Ok(None),
+        }?;
+        Ok(Some(Self {
+            file,
+            layout,
+            encoding,
+        }))
+    }
+
+    /// From rows of little-endian f32.
+    pub(super) fn loaded(cells: Vec<u8>, rows: usize, dimension: usize) -> Result<Self, Fault> {
+        let encoding = Encoding::F32Little;
+        let matrix = Dense {
+            header_bytes: 0,
+            rows: rows as u64,
+            columns: dimension as u64,
+            cell_bytes: encoding.bytes(),
+            column_major: false,
         };
-        let format = Format::Matrix(layout, encoding);
-        let vectors = Self { file, format };
-        vectors.check_finite()?;
-        Ok(vectors)
+        Ok(Self {
+            layout: matrix.check(cells.len())?,
+            file: cells.into(),
+            encoding,
+        })
+    }
+}
+
+impl Format for Vectors {
+    fn read(&self) -> Box<dyn Records> {
+        let (vectors, rows) = (self.clone(), 0..self.rows());
+        Box::new(Pass { vectors, rows })
     }
 
-    fn check_finite(&self) -> Result<(), Fault> {
-        let mut vector = vec![0.0; self.dimension()];
-        for row in 0..self.rows() {
-            self.read_row(row, &mut vector);
-            if let Some(column) = vector.iter().position(|value| !value.is_finite()) {
-                let value = if vector[column].is_nan() {
-                    "NaN"
-                } else {
-                    "infinite, or too large for float32"
-                };
-                return Err(Fault::NotFinite { row, column, value });
-            }
+    fn as_matrix(&self) -> Option<&Vectors> {
+        Some(self)
+    }
+}
+
+struct Pass {
+    vectors: Vectors,
+    rows: std::ops::Range<usize>,
+}
+
+impl Records for Pass {
+    fn next(&mut self) -> Result<Option<(Place, Record)>, Fault> {
+        let Some(row) = self.rows.next() else {
+            return Ok(None);
+        };
+        let vector = self.vectors.row(row);
+        if let Some(column) = vector.iter().position(|value| !value.is_finite()) {
+            let value = if vector[column].is_nan() {
+                "NaN"
+            } else {
+                "infinite, or too large for float32"
+            };
+            return Err(Fault::NotFinite { row, column, value });
         }
-        Ok(())
+        let record = Record {
+            vector,
+            ..Record::default()
+        };
+        Ok(Some((Place::Row(row), record)))
     }
 }
 

@@ -20,7 +20,7 @@ use tracing::Level;
 use self::dataset::{Dataset, LabelledQuery};
 use self::trace::Trace;
 use super::workload::Workload;
-use super::{block_on, import, open_vectors};
+use super::{FileArguments, block_on, import};
 use crate::server::{self, Server};
 use crate::terminal;
 
@@ -36,15 +36,19 @@ const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
 #[derive(clap::Args)]
 #[command(after_long_help = dataset::SAMPLE_LICENCE)]
 pub(crate) struct Demo {
-    /// A .fbin, .fvecs, .npy or .jsonl file to search by cosine [default: a built-in sample]
+    /// A file to search by cosine, in any format that `import` reads [default: a built-in sample]
     vectors: Option<PathBuf>,
+
+    #[command(flatten)]
+    reading: FileArguments,
 }
 
 impl Demo {
     pub(crate) fn run(self) -> Result<()> {
         terminal::start_logging(Level::WARN);
         let dataset = match &self.vectors {
-            Some(path) => Dataset::of_file(path, open_vectors(path)?.without_ids()),
+            // Points are numbered by row, so that ids which repeat cost no recall.
+            Some(path) => Dataset::of_file(path, self.reading.open_points(path, true, None)?)?,
             None => Dataset::sample()?,
         };
 
@@ -80,7 +84,7 @@ async fn show(client: &Client, dataset: &Dataset, device: &Device) -> Result<()>
         query: move |number: usize| Query::new(queries[number].clone(), LIMIT),
     };
     let outcome = workload.run(1).await?;
-    let nearest = exact::nearest(dataset, &outcome, LIMIT);
+    let nearest = exact::nearest(dataset, &outcome, LIMIT)?;
     let recall = outcome.recall(LIMIT, |number| nearest[number].clone());
     terminal::print(|out| report::searches(out, dataset, &outcome, recall))?;
 

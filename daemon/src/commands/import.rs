@@ -9,9 +9,9 @@ use clap::ValueEnum;
 use clap::builder::RangedU64ValueParser;
 use indicatif::ProgressBar;
 use sottovec_client::api::{CollectionOptions, Distance, Profile};
-use sottovec_client::{Client, Vectors};
+use sottovec_client::{Client, PointFile};
 
-use super::{DaemonArguments, block_on, count, open_vectors};
+use super::{DaemonArguments, FileArguments, block_on, count};
 use crate::terminal::{self, printable};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(150);
@@ -22,9 +22,17 @@ pub(crate) struct Import {
     /// The collection to create
     name: String,
 
-    /// The vectors: .fbin, .fvecs, .npy or .jsonl. A point's id is its row number, from 0, unless
-    /// the file has ids
+    /// The points: .npy, .parquet, .jsonl, .csv, .tsv, .fbin, .u8bin, .i8bin, .fvecs or .bvecs. A
+    /// point's id is its row number, from 0, unless the file has ids
     file: PathBuf,
+
+    /// A file with a JSON object on each line: the payload of the row with the same number
+    #[arg(long, value_name = "FILE.jsonl")]
+    payloads: Option<PathBuf>,
+
+    /// Number the points by row, and keep the file's ids in their payloads
+    #[arg(long)]
+    no_ids: bool,
 
     #[command(flatten)]
     daemon: DaemonArguments,
@@ -44,6 +52,9 @@ pub(crate) struct Import {
     /// How the collection is hidden from the host
     #[arg(long, value_enum, default_value = "oblivious")]
     backend: Backend,
+
+    #[command(flatten)]
+    reading: FileArguments,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -51,6 +62,7 @@ enum DistanceName {
     Cosine,
     Euclid,
     Dot,
+    Manhattan,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -68,15 +80,28 @@ impl Import {
     pub(crate) fn run(self) -> Result<()> {
         let Backend::Oblivious = self.backend;
         let started = Instant::now();
-        let vectors = open_vectors(&self.file)?;
+        let file = (self.reading).open_points(&self.file, self.no_ids, self.payloads.as_deref())?;
         let (client, options) = (&self.daemon.client, self.options());
-        block_on(with_progress(client, &self.name, &vectors, &options))?;
+        block_on(async {
+            with_progress(client, &self.name, &file, &options).await?;
+            // The import has succeeded, whatever becomes of this.
+            if let Ok(points) = client.count(&self.name).await
+                && points < file.rows()
+            {
+                terminal::print_note(&format!(
+                    "ids repeat, and the last row of each counts, which leaves {}; pass --no-ids \
+                     to keep every row",
+                    count(points, "point", "points"),
+                ));
+            }
+            Ok(())
+        })?;
         terminal::print(|out| {
             writeln!(
                 out,
                 "imported {} of dimension {} into {:?} in {:.1} s",
-                count(vectors.rows(), "vector", "vectors"),
-                vectors.dimension(),
+                count(file.rows(), "vector", "vectors"),
+                file.dimension(),
                 self.name,
                 started.elapsed().as_secs_f64(),
             )
@@ -88,6 +113,7 @@ impl Import {
             DistanceName::Cosine => Distance::Cosine,
             DistanceName::Euclid => Distance::Euclid,
             DistanceName::Dot => Distance::Dot,
+            DistanceName::Manhattan => Distance::Manhattan,
         });
         options.hint_bytes = self.hint_bytes;
         options.profile = match self.profile {
@@ -102,12 +128,12 @@ impl Import {
 pub(super) async fn with_progress(
     client: &Client,
     name: &str,
-    vectors: &Vectors,
+    file: &PointFile,
     options: &CollectionOptions,
 ) -> Result<()> {
     let bar = terminal::progress_bar("waiting", BAR_STEPS);
     tokio::select! {
-        imported = client.import(name, vectors, options) => Ok(imported?),
+        imported = client.import(name, file, options) => Ok(imported?),
         never = follow(client, name, &bar), if !bar.is_hidden() => match never {},
     }
 }

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use serde::Serialize;
-use sottovec_client::api::{PointId, Query};
+use sottovec_client::api::{Filter, Payload, PointId, Query};
 use sottovec_client::{Truth, Vectors};
 
 use super::workload::{Outcome, Workload};
-use super::{DaemonArguments, block_on, count, open_vectors};
+use super::{DaemonArguments, FileArguments, block_on, count};
 use crate::terminal;
 
 /// Each query in flight takes a connection, and a process may have only 1,024 files open.
@@ -21,7 +21,7 @@ pub(crate) struct Search {
     /// The collection to search
     name: String,
 
-    /// The query vectors: .fbin, .fvecs, .npy or .jsonl
+    /// The query vectors, in any format that `import` reads
     queries: PathBuf,
 
     #[command(flatten)]
@@ -44,6 +44,10 @@ pub(crate) struct Search {
     )]
     parallel: usize,
 
+    /// Which points may be hits, such as '{"must": [{"key": "a", "match": {"value": 1}}]}'
+    #[arg(long, value_name = "JSON", value_parser = parse_filter)]
+    filter: Option<Filter>,
+
     /// The true neighbours of each query, to measure recall: .ibin or .ivecs
     #[arg(long, value_name = "FILE")]
     truth: Option<PathBuf>,
@@ -51,10 +55,19 @@ pub(crate) struct Search {
     /// Print a line of JSON for each query, then one that sums them up
     #[arg(long)]
     json: bool,
+
+    #[command(flatten)]
+    reading: FileArguments,
 }
 
 fn whole() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new()
+}
+
+/// The daemon checks what the object says.
+fn parse_filter(text: &str) -> Result<Filter, String> {
+    let object = serde_json::from_str::<Payload>(text).map(Filter::Object);
+    object.map_err(|error| format!("{error}; write a JSON object, in single quotes for the shell"))
 }
 
 #[derive(Serialize)]
@@ -69,7 +82,7 @@ struct Summary {
 
 impl Search {
     pub(crate) fn run(self) -> Result<()> {
-        let queries = open_vectors(&self.queries)?;
+        let queries = self.reading.open_vectors(&self.queries)?;
         let truth = self.truth.as_deref();
         let truth = truth.map(|path| self.open_truth(path, &queries));
         let truth = truth.transpose()?;
@@ -115,9 +128,10 @@ impl Search {
         // Waiting here keeps the daemon's start out of the latencies.
         let spinner = terminal::spinner("waiting for the daemon to load");
         client.wait_until_ready().await?;
+        let using = client.collection_info(&self.name).await?.vector_name;
         drop(spinner);
 
-        let (limit, effort) = (self.limit, self.effort);
+        let (limit, effort, filter) = (self.limit, self.effort, self.filter.clone());
         let workload = Workload {
             client,
             collection: self.name.clone(),
@@ -125,6 +139,8 @@ impl Search {
             query: move |row| {
                 let mut query = Query::new(queries.row(row), limit);
                 query.effort = effort;
+                query.filter.clone_from(&filter);
+                query.using.clone_from(&using);
                 query
             },
         };

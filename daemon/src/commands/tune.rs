@@ -6,12 +6,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use sottovec_client::Vectors;
-use sottovec_client::api::Query;
+use sottovec_client::api::{CollectionInfo, Query};
 use sottovec_collection::MAX_EFFORT;
 
 use self::exact::Best;
 use super::workload::Workload;
-use super::{DaemonArguments, block_on, open_vectors};
+use super::{DaemonArguments, FileArguments, block_on};
 use crate::terminal;
 
 /// The engine takes a collection's effort to be that for ten hits.
@@ -25,7 +25,7 @@ pub(crate) struct Tune {
     /// The collection to tune
     name: String,
 
-    /// Queries like those that it will get: .fbin, .fvecs, .npy or .jsonl
+    /// Queries like those that it will get, in any format that `import` reads
     queries: PathBuf,
 
     /// The mean recall@10 to reach, such as 0.95
@@ -34,11 +34,14 @@ pub(crate) struct Tune {
 
     #[command(flatten)]
     daemon: DaemonArguments,
+
+    #[command(flatten)]
+    reading: FileArguments,
 }
 
 impl Tune {
     pub(crate) fn run(self) -> Result<()> {
-        let queries = open_vectors(&self.queries)?;
+        let queries = self.reading.open_vectors(&self.queries)?;
         let report = block_on(self.tune(&queries))?;
         terminal::print(|out| writeln!(out, "{report}"))
     }
@@ -68,7 +71,7 @@ impl Tune {
             "{name:?} has no points; tune it once it has them"
         );
         let best = exact::scan(client, name, &info, queries).await?;
-        let measure = async |effort| self.measure(queries, &best, effort).await;
+        let measure = async |effort| self.measure(&info, queries, &best, effort).await;
         let before = measure(None).await?;
         let (effort, recall) = least_effort(self.recall, async |n| measure(Some(n)).await).await?;
         client.set_effort(name, Some(effort)).await?;
@@ -83,11 +86,12 @@ impl Tune {
 
     async fn measure(
         &self,
+        info: &CollectionInfo,
         queries: &Vectors,
         best: &[Best],
         effort: Option<usize>,
     ) -> Result<f64> {
-        let queries = queries.clone();
+        let (queries, using) = (queries.clone(), info.vector_name.clone());
         let workload = Workload {
             client: self.daemon.client.clone(),
             collection: self.name.clone(),
@@ -95,6 +99,7 @@ impl Tune {
             query: move |row| {
                 let mut query = Query::new(queries.row(row), LIMIT);
                 query.effort = effort;
+                query.using.clone_from(&using);
                 query
             },
         };

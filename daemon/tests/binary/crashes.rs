@@ -9,6 +9,7 @@ use rand::{Rng, SeedableRng};
 use rustix::process::Signal;
 use sottovec_client::Client;
 use sottovec_client::api::{CollectionOptions, Distance, Point, PointId};
+use sottovec_client::rows::Row;
 
 use crate::support::{Daemon, Sandbox, assert_contains, block_on};
 
@@ -86,8 +87,8 @@ fn stored(daemon: &Daemon) -> Points {
     let (client, mut exported) = (daemon.client(), Points::new());
     let ids: Vec<_> = (0..WRITERS * IDS_EACH).map(PointId::Integer).collect();
     block_on(async {
-        let visit = |point: Point| {
-            assert_eq!(exported.insert(point.id, point.vector().into()), None);
+        let visit = |point: Row<'_>| {
+            assert_eq!(exported.insert(point.id, point.vector.into()), None);
             Ok(())
         };
         client.export(NAME, visit).await.unwrap();

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use sottovec_client::Vectors;
+use sottovec_client::PointFile;
 
 pub(super) const SAMPLE_LICENCE: &str = include_str!("../../../sample/LICENSE");
 const SAMPLE_BASE: &[u8] = include_bytes!("../../../sample/base.npy");
@@ -19,7 +19,7 @@ const FILE_QUERIES_MAX: usize = 20;
 pub(super) struct Dataset {
     /// Where the vectors are from.
     pub(super) source: String,
-    pub(super) base: Vectors,
+    pub(super) base: PointFile,
     /// What each row of the sample stands for. A file has none.
     pub(super) entries: Vec<Entry>,
     /// At least one.
@@ -44,34 +44,38 @@ impl Dataset {
             text: String,
         }
 
-        let vectors = Vectors::from_bytes("queries.npy", SAMPLE_QUERIES)?;
+        let vectors = PointFile::from_bytes("queries.npy", SAMPLE_QUERIES, None)?;
         let phrases = json_lines::<Phrase>(SAMPLE_PHRASES)?.into_iter();
-        let queries = phrases.enumerate().map(|(row, phrase)| LabelledQuery {
-            label: format!("\"{}\"", phrase.text),
-            vector: vectors.row(row),
+        let queries = phrases.zip(vectors.points()).map(|(phrase, point)| {
+            Ok(LabelledQuery {
+                label: format!("\"{}\"", phrase.text),
+                vector: point?.vector().to_vec(),
+            })
         });
         Ok(Self {
             source: "glosses from WordNet 3.0, © 2006 Princeton University".to_owned(),
-            base: Vectors::from_bytes("base.npy", SAMPLE_BASE)?,
+            base: PointFile::from_bytes("base.npy", SAMPLE_BASE, None)?,
             entries: json_lines(SAMPLE_ENTRIES)?,
-            queries: queries.collect(),
+            queries: queries.collect::<Result<_>>()?,
         })
     }
 
     /// Takes evenly spaced rows as the queries.
-    pub(super) fn of_file(path: &Path, base: Vectors) -> Self {
-        let queries = base.rows().min(FILE_QUERIES_MAX);
-        let rows = (0..queries).map(|number| number * base.rows() / queries);
-        let queries = rows.map(|row| LabelledQuery {
-            label: format!("row {row}"),
-            vector: base.row(row),
+    pub(super) fn of_file(path: &Path, base: PointFile) -> Result<Self> {
+        let spacing = (base.rows() / FILE_QUERIES_MAX).max(1);
+        let rows = base.points().enumerate().step_by(spacing);
+        let queries = rows.take(FILE_QUERIES_MAX).map(|(row, point)| {
+            Ok(LabelledQuery {
+                label: format!("row {row}"),
+                vector: point?.vector().to_vec(),
+            })
         });
-        Self {
+        Ok(Self {
             source: format!("{path:?}, whose own rows are the queries"),
-            queries: queries.collect(),
+            queries: queries.collect::<Result<_>>()?,
             entries: Vec::new(),
             base,
-        }
+        })
     }
 }
 

@@ -30,6 +30,7 @@ pub(super) async fn scan(
         Distance::Cosine => Metric::Cosine,
         Distance::Dot => Metric::Dot,
         Distance::Euclid => Metric::Euclid,
+        Distance::Manhattan => Metric::Manhattan,
         other => bail!("a collection with the distance {other:?} cannot be tuned"),
     };
     let best = (0..queries.rows()).map(|row| Best::new(queries.row(row), metric));
@@ -42,13 +43,13 @@ pub(super) async fn scan(
         batch.clear();
     };
     let mut batch = Vec::new();
-    let exported = client.export(name, |point| {
-        if point.vector().len() != queries.dimension() {
+    let exported = client.export(name, |row| {
+        if row.vector.len() != queries.dimension() {
             return Err(std::io::Error::other(
                 "the collection was replaced; tune it again",
             ));
         }
-        batch.push(point);
+        batch.push(Point::new(row.id, row.vector.to_vec()));
         if batch.len() * queries.dimension() >= BATCH_COMPONENTS {
             score(&mut batch);
         }
