@@ -1,18 +1,21 @@
 //! The handle through which a collection is read and written.
 
-use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak, mpsc};
 
 use sottovec_annsearch::{Layout, Metric};
 
-use crate::engine::Task;
+use crate::engine::{Engine, Reply, Task};
 use crate::error::Cause;
-use crate::export::Export;
 use crate::live::{Live, Status};
-use crate::query::{MAX_LIMIT, check_effort};
+use crate::point::prepared;
+use crate::query::check_effort;
+use crate::reading::check_id_count;
 use crate::stored::Write;
-use crate::{Error, Hit, Point, PointId, Query, Settings, Ticket};
+use crate::{
+    Error, Export, FieldPath, Filter, Hit, Page, Patch, Point, PointId, Query, Retrieval, Scroll,
+    Settings, Ticket, VectorUpdate,
+};
 
 /// A set of points. Clones refer to the same collection, and may be used from many threads: their
 /// searches share ORAM batches, and their writes share syncs.
@@ -20,10 +23,15 @@ use crate::{Error, Hit, Point, PointId, Query, Settings, Ticket};
 /// Requests act as if they ran one at a time. A write is all or nothing, and returns once it is
 /// durable. If it fails with [`Internal`](crate::ErrorKind::Internal), it may still turn out to
 /// have happened when the volume is next opened.
+///
+/// Any method that can fail may wait for the disk, except those that end in `_then`. They return at
+/// once, and their `done` usually runs on the collection's own thread, so it should only pass the
+/// outcome on.
 #[derive(Clone)]
 pub struct Collection {
     number: u32,
     layout: Layout,
+    notes: Arc<str>,
     status: Arc<Status>,
     /// Weak, so that a handle that is left over keeps neither memory nor the volume.
     live: Weak<Live>,
@@ -37,10 +45,26 @@ pub struct Info {
     pub points: usize,
     /// The capacity class of the snapshot.
     pub capacity: usize,
+    /// The size that payloads are padded to.
+    pub payload_class: usize,
     /// Whether the snapshot is in memory, and searched exactly.
     pub is_resident: bool,
     /// What [`Collection::set_effort`] has set.
     pub effort: Option<usize>,
+    /// What [`Collection::index_field`] has indexed. The host must not learn this either.
+    pub indexes: Vec<FieldIndex>,
+}
+
+/// A field that has been indexed.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FieldIndex {
+    /// Which field.
+    pub field: FieldPath,
+    /// The kind that it was given.
+    pub kind: String,
+    /// The number of points that have a value there.
+    pub points: usize,
 }
 
 impl Collection {
@@ -48,6 +72,7 @@ impl Collection {
         Self {
             number: live.engine.number,
             layout: live.engine.layout,
+            notes: Arc::clone(&live.engine.notes),
             status: Arc::clone(&live.status),
             live: Arc::downgrade(live),
         }
@@ -63,20 +88,32 @@ impl Collection {
         self.layout.metric()
     }
 
-    /// What it was made with, defaults filled in.
-    pub fn settings(&self) -> Settings {
-        Settings::of(&self.layout)
+    /// The [notes](Settings::notes) that it was made with.
+    pub fn notes(&self) -> &str {
+        &self.notes
     }
 
-    /// Its state now. This does not touch the disk.
+    /// What it was made with, defaults filled in. For the size of payloads, see [`Info`].
+    pub fn settings(&self) -> Settings {
+        Settings {
+            notes: self.notes().into(),
+            ..Settings::of(&self.layout)
+        }
+    }
+
+    /// Its state now.
     pub fn info(&self) -> Result<Info, Error> {
-        let engine = &self.loaded()?.engine;
-        Ok(engine.view(|contents| Info {
-            points: contents.points,
-            capacity: contents.base.layout().capacity() as usize,
-            is_resident: contents.base.oblivious().is_none(),
-            effort: engine.effort().map(|effort| effort as usize),
-        })?)
+        self.while_awake(|engine| {
+            let indexes = engine.indexes()?;
+            engine.view(|contents| Info {
+                points: contents.points,
+                capacity: contents.base.layout().capacity() as usize,
+                payload_class: contents.payload_class.bytes(),
+                is_resident: contents.base.resident().is_some(),
+                effort: engine.effort().map(|effort| effort as usize),
+                indexes,
+            })
+        })
     }
 
     /// Stores the points, in place of any with their ids. If an id repeats, the last counts.
@@ -94,6 +131,53 @@ impl Collection {
     /// Deletes every point. The capacity class stays.
     pub fn clear(&self) -> Result<(), Error> {
         self.loaded()?.write(Write::clear())
+    }
+
+    /// Deletes the points that match.
+    pub fn delete_matching(&self, filter: &Filter) -> Result<(), Error> {
+        match filter.is_empty() {
+            true => self.clear(),
+            false => (self.loaded()?).rewrite(|engine| engine.delete_matching(filter)),
+        }
+    }
+
+    /// Changes the payloads of these points. If one of them does not exist, none is changed.
+    pub fn patch(&self, ids: &[PointId], patch: &Patch) -> Result<(), Error> {
+        patch.check()?;
+        self.update(ids, |_, point| {
+            point.payload = patch.apply(&point.payload)?;
+            Ok(())
+        })
+    }
+
+    /// Changes the payloads of the points that match. This takes a pass over all payloads, during
+    /// which other writes wait.
+    pub fn patch_matching(&self, filter: &Filter, patch: &Patch) -> Result<(), Error> {
+        patch.check()?;
+        (self.loaded()?).rewrite(|engine| engine.patch_matching(filter, patch))
+    }
+
+    /// Changes the vectors of these points. If one of them does not exist, none is changed.
+    pub fn update_vectors(&self, updates: &[VectorUpdate]) -> Result<(), Error> {
+        for (index, update) in updates.iter().enumerate() {
+            (update.vector.iter()).try_for_each(|v| prepared(&self.layout, v, index).map(drop))?;
+        }
+        let ids: Vec<_> = updates.iter().map(|update| update.id).collect();
+        self.update(&ids, |index, point| {
+            let update = &updates[index];
+            if let Some(vector) = &update.vector {
+                point.vector.clone_from(vector);
+            }
+            let patch = Patch::Set(update.sparse_vectors.clone());
+            point.sparse_vectors = patch.apply(&point.sparse_vectors)?;
+            Ok(())
+        })
+    }
+
+    /// Has filters on this field answered from memory from the start, also after a restart. Any
+    /// field can be filtered without that. `kind` is only kept, for [`Info`].
+    pub fn index_field(&self, field: &FieldPath, kind: &str) -> Result<(), Error> {
+        self.while_awake(|engine| engine.index_field(field, kind))
     }
 
     /// Merges all that has been written into the snapshot, while reads and writes go on.
@@ -114,49 +198,74 @@ impl Collection {
         wait_for(|done| self.search_then(query, done))
     }
 
-    /// Like [`search`](Self::search), but returns at once. `done` usually runs on the collection's
-    /// own thread, so it should only pass the outcome on.
+    /// Hands in a [`search`](Self::search).
     pub fn search_then(
         &self,
         query: Query,
         done: impl FnOnce(Result<Vec<Hit>, Error>) + Send + 'static,
     ) -> Ticket {
         let checked = query.check(self.layout.dimension());
-        self.hand_in(checked, Task::Search(query, Box::new(contained(done))))
+        self.hand_in(checked, Task::Search(query, contained(done)))
     }
 
-    /// The points with these ids, in this order, each once. Ids that no point has are left out.
+    /// The whole points with these ids, in this order, each once. Ids that no point has are left out.
     pub fn retrieve(&self, ids: Vec<PointId>) -> Result<Vec<Point>, Error> {
-        wait_for(|done| self.retrieve_then(ids, done))
+        wait_for(|done| self.retrieve_then(Retrieval::new(ids), done))
     }
 
-    /// Is to [`retrieve`](Self::retrieve) what [`search_then`](Self::search_then) is to a search.
+    /// Hands in a retrieval, of whole points or of parts.
     pub fn retrieve_then(
         &self,
-        ids: Vec<PointId>,
+        retrieval: Retrieval,
         done: impl FnOnce(Result<Vec<Point>, Error>) + Send + 'static,
     ) -> Ticket {
-        let checked = match ids.len() {
-            0 => {
-                done(self.status.check_loaded().map(|()| Vec::new()));
-                return Ticket::new();
-            }
-            1..=MAX_LIMIT => Ok(()),
-            count => Err(Cause::IdCount(count)),
-        };
-        self.hand_in(checked, Task::Retrieve(ids, Box::new(contained(done))))
+        self.hand_in(
+            retrieval.check(),
+            Task::Retrieve(retrieval, contained(done)),
+        )
     }
 
-    /// Shows `visit` every point as of now, while reads and writes go on, until it breaks.
-    ///
-    /// Among the points comes `None` as padding, so that the number of visits follows from public
-    /// facts. Whatever leaves the machine should have a row for each.
-    pub fn export(
+    /// A page of points, in the order of their ids.
+    pub fn scroll(&self, scroll: Scroll) -> Result<Page, Error> {
+        wait_for(|done| self.scroll_then(scroll, done))
+    }
+
+    /// Hands in a [`scroll`](Self::scroll).
+    pub fn scroll_then(
         &self,
-        visit: impl FnMut(Option<&Point>) -> ControlFlow<()>,
+        scroll: Scroll,
+        done: impl FnOnce(Result<Page, Error>) + Send + 'static,
+    ) -> Ticket {
+        self.hand_in(scroll.check(), Task::Scroll(scroll, contained(done)))
+    }
+
+    /// The exact number of points that match. The default filter matches all.
+    pub fn count(&self, filter: Filter) -> Result<usize, Error> {
+        wait_for(|done| self.count_then(filter, done))
+    }
+
+    /// Hands in a [`count`](Self::count).
+    pub fn count_then(
+        &self,
+        filter: Filter,
+        done: impl FnOnce(Result<usize, Error>) + Send + 'static,
+    ) -> Ticket {
+        self.hand_in(Ok(()), Task::Count(filter, contained(done)))
+    }
+
+    /// Every point as of now, to be read while other reads and writes go on.
+    pub fn export(&self) -> Result<Export, Error> {
+        self.while_awake(Export::of)
+    }
+
+    fn update(
+        &self,
+        ids: &[PointId],
+        change: impl Fn(usize, &mut Point) -> Result<(), Cause>,
     ) -> Result<(), Error> {
-        let export = Export::of(&self.loaded()?.engine)?;
-        Ok(export.visit_all(visit)?)
+        check_id_count(ids.len())?;
+        self.status.check_readable()?;
+        (self.loaded()?).rewrite(|engine| engine.update(ids, &change))
     }
 
     fn hand_in(&self, checked: Result<(), Cause>, task: Task) -> Ticket {
@@ -169,6 +278,12 @@ impl Collection {
         ticket
     }
 
+    fn while_awake<T>(&self, work: impl FnOnce(&Engine) -> Result<T, Cause>) -> Result<T, Error> {
+        let live = self.loaded()?;
+        let _awake = live.wake()?;
+        Ok(work(&live.engine)?)
+    }
+
     fn loaded(&self) -> Result<Arc<Live>, Error> {
         self.status.check_loaded()?;
         Ok(self.live.upgrade().ok_or(Cause::Closed)?)
@@ -176,13 +291,11 @@ impl Collection {
 }
 
 /// One caller's panic must not end the thread that serves them all.
-fn contained<T>(done: impl FnOnce(T)) -> impl FnOnce(T) {
-    move |outcome| drop(catch_unwind(AssertUnwindSafe(|| done(outcome))))
+fn contained<T>(done: impl FnOnce(Result<T, Error>) + Send + 'static) -> Reply<T> {
+    Box::new(move |outcome| drop(catch_unwind(AssertUnwindSafe(|| done(outcome)))))
 }
 
-type Done<T> = Box<dyn FnOnce(Result<T, Error>) + Send>;
-
-fn wait_for<T: Send + 'static>(start: impl FnOnce(Done<T>) -> Ticket) -> Result<T, Error> {
+fn wait_for<T: Send + 'static>(start: impl FnOnce(Reply<T>) -> Ticket) -> Result<T, Error> {
     let (sender, receiver) = mpsc::sync_channel(1);
     start(Box::new(move |outcome| drop(sender.send(outcome))));
     (receiver.recv()).unwrap_or_else(|_| Err(Cause::Closed.into()))

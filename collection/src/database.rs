@@ -1,22 +1,22 @@
-//! The collections of one volume.
+//! All that one volume holds.
 
 use std::io;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use sottovec_disk::{Volume, VolumeKey};
 
-use crate::budget::Booking;
-use crate::engine::Engine;
-use crate::error::Cause;
-use crate::live::Phase;
-use crate::registry::{Claim, Registry};
-use crate::settings::check_name;
-use crate::storage::Storage;
-use crate::stored::{Descriptor, Stored};
-use crate::{Collection, Error, Import, Options, Settings, backup};
+use crate::registry::Registry;
+use crate::storage::{OWNER, Storage};
+use crate::tenants::Tenants;
+use crate::{ApiKey, Error, Namespace, Options, Quota, Tenant, TenantInfo, backup};
 
-/// The collections of one volume. Dropping it [closes](Self::close) it.
-pub struct Database(Arc<Registry>);
+/// The collections and tenants of one volume. It stands for its owner's [`Namespace`], which the
+/// volume key alone opens. Dropping it [closes](Self::close) it.
+pub struct Database {
+    own: Namespace,
+    tenants: Arc<Tenants>,
+}
 
 impl Database {
     /// Opens a volume with the default [`Options`].
@@ -24,114 +24,90 @@ impl Database {
         Self::open_with(volume, &Options::default())
     }
 
-    /// Opens a volume's collections, which then load in the background, one at a time.
+    /// Opens a volume. Its own collections then load in the background, and a tenant's once its key
+    /// has been presented.
     pub fn open_with(volume: Volume, options: &Options) -> Result<Self, Error> {
-        let storage = Storage::new(volume, options);
-        // All are booked before any is started, and nothing is written to a volume that is not
-        // understood.
-        let mut engines = Vec::new();
-        for stored in Stored::gather(storage.streams.list())? {
-            let (name, booking) = (
-                stored.snapshot.descriptor.name.clone(),
-                Booking::new(&storage.budget),
-            );
-            engines.push((name, Engine::new(&storage, stored, booking, None)?));
-        }
-        let database = Self(Registry::new(storage));
-        for (name, engine) in engines {
-            database.0.add(&name, engine)?;
-        }
-        Ok(database)
+        let (storage, mut inventory) = Storage::open(volume, options)?;
+        let collections = inventory.take_collections(OWNER);
+        let tenants = Tenants::open(&storage, inventory)?;
+        let own = Namespace(Registry::open(storage, &collections)?);
+        own.0.warm_up();
+        Ok(Self { own, tenants })
     }
 
     /// Whether no collection is being loaded. One that failed to load says so when it is used.
     pub fn is_ready(&self) -> bool {
-        (self.0.all().iter()).all(|(_, live)| !live.status.is_loading())
+        self.registries().all(|registry| registry.is_ready())
     }
 
     /// Waits for the collections that are being loaded.
     pub fn wait_until_ready(&self) {
-        (self.0.all().iter()).for_each(|(_, live)| live.status.wait_while_loading());
+        (self.registries()).for_each(|registry| registry.wait_until_ready());
     }
 
-    /// The names of the collections, in order.
-    pub fn names(&self) -> Vec<String> {
-        self.0.all().into_iter().map(|(name, _)| name).collect()
+    /// Adds a tenant, durably, and returns its first key. Nothing keeps that key.
+    pub fn add_tenant(&self, name: &str, quota: &Quota) -> Result<ApiKey, Error> {
+        Ok(self.tenants.add(name, *quota)?)
     }
 
-    /// The collection of this name.
-    pub fn collection(&self, name: &str) -> Result<Collection, Error> {
-        check_name(name)?;
-        self.0.check_open()?;
-        let live = (self.0.get(name)).ok_or_else(|| Cause::NotFound(name.into()))?;
-        Ok(Collection::of(&live))
+    /// The tenants, in the order of their names.
+    pub fn tenants(&self) -> Vec<TenantInfo> {
+        self.tenants.list()
     }
 
-    /// Makes an empty collection, durably.
-    pub fn create(&self, name: &str, settings: &Settings) -> Result<Collection, Error> {
-        let layout = settings.layout(0)?;
-        let claim = Claim::new(&self.0, name, false)?;
-        let descriptor = Descriptor::new(claim.number, name, layout);
-        Ok(self
-            .0
-            .add(name, Engine::create(&self.0.storage, descriptor)?)?)
+    /// Removes a tenant and all its collections for good, and says whether there was one.
+    pub fn remove_tenant(&self, name: &str) -> Result<bool, Error> {
+        Ok(self.tenants.remove(name)?)
     }
 
-    /// Starts a new collection of exactly `points` points, and reserves its name and its room.
-    /// One import runs at a time.
-    pub fn import(&self, name: &str, settings: &Settings, points: usize) -> Result<Import, Error> {
-        let layout = settings.layout(points)?;
-        Ok(Import::new(
-            Claim::new(&self.0, name, true)?,
-            layout,
-            points,
-        )?)
+    /// The tenant that has this key. This does not touch the disk, and takes no longer for a key
+    /// that is nearly right.
+    pub fn tenant(&self, key: &ApiKey) -> Result<Tenant, Error> {
+        Ok(self.tenants.authenticate(key)?)
     }
 
-    /// Removes a collection for good, and says whether there was one. This works on a volume that
-    /// is full, and on a collection that is damaged.
-    pub fn drop_collection(&self, name: &str) -> Result<bool, Error> {
-        check_name(name)?;
-        self.0.check_open()?;
-        let Some(live) = self.0.get(name) else {
-            return Ok(false);
-        };
-        match live.engine.remove() {
-            Err(Cause::Dropped) => return Ok(false),
-            outcome => outcome?,
-        }
-        live.status.set(Phase::Dropped);
-        self.0.remove(name);
-        live.stop();
-        Ok(true)
-    }
-
-    /// Writes every collection to `out`, sealed with the volume's key, while reads and writes go
-    /// on. The backup has each write that had returned before this call.
+    /// Writes every collection and tenant to `out`, sealed with the volume's key, while reads and
+    /// writes go on. The backup has each write that had returned before this call. A tenant's data
+    /// stays sealed under its own key too, so damage to it is copied unnoticed.
     pub fn backup(&self, out: impl io::Write) -> Result<(), Error> {
-        Ok(backup::write(&self.0, out)?)
+        Ok(backup::write(&self.own.0.storage, out)?)
     }
 
-    /// Adds the collections of a backup, all or none, and returns their names. They then load in
-    /// the background. `key` opens the backup if the volume's own does not.
+    /// Adds the collections and tenants of a backup, all or none, and returns the names of its own
+    /// collections. They then load in the background. `key` opens the backup if the volume's own
+    /// does not. Each tenant has the API key that it had when the backup was made.
     pub fn restore(
         &self,
-        input: impl io::Read,
+        mut input: impl io::Read,
         key: Option<&VolumeKey>,
     ) -> Result<Vec<String>, Error> {
-        Ok(backup::restore(&self.0, input, key)?)
+        Ok(backup::restore(
+            &self.own.0,
+            &self.tenants,
+            &mut input,
+            key,
+        )?)
     }
 
     /// Finishes the reads that were handed in, cancels loads, merges and imports, and refuses all
     /// that comes later. No write that has returned is lost.
     pub fn close(&self) {
-        let collections = self.0.close();
-        (collections.iter()).for_each(|live| live.status.set(Phase::Closed));
-        collections.iter().for_each(|live| live.stop());
-        if !collections.is_empty() {
+        if self.own.0.close() | self.tenants.close() {
             // No write depends on this. It only lets damage to the last one be noticed.
-            let _ = self.0.storage.streams.sync();
+            let _ = self.own.0.storage.streams().sync();
         }
+    }
+
+    fn registries(&self) -> impl Iterator<Item = Arc<Registry>> {
+        (self.tenants.registries().into_iter()).chain([Arc::clone(&self.own.0)])
+    }
+}
+
+impl Deref for Database {
+    type Target = Namespace;
+
+    fn deref(&self) -> &Namespace {
+        &self.own
     }
 }
 

@@ -5,8 +5,15 @@ use sottovec_annsearch::{CorruptIndex, LayoutError};
 use sottovec_disk::DiskError;
 use sottovec_oram::OramError;
 
-use crate::settings::{MAX_NAME_CHARS, MAX_POINTS};
-use crate::{MAX_EFFORT, MAX_LIMIT};
+use crate::contents::MAX_REPLY_BYTES;
+use crate::engine::MAX_INDEXES;
+use crate::query::MAX_MMR_WORK;
+use crate::registry::MAX_TENANT_COLLECTIONS;
+use crate::settings::{MAX_NAME_CHARS, MAX_NOTES_BYTES, MAX_POINTS};
+use crate::tenants::MAX_TENANT_NAME_BYTES;
+use crate::{
+    MAX_EFFORT, MAX_LIMIT, MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH, MAX_SCROLL_LIMIT, PointId,
+};
 
 /// Why an operation failed. The message names the cause and the remedy.
 ///
@@ -20,19 +27,21 @@ pub struct Error(Arc<Cause>);
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// A vector or a backup is malformed.
+    /// A vector, a payload, a filter or a backup is malformed, or too large.
     Invalid,
     /// A name or a setting is outside its limits.
     OutOfRange,
-    /// There is no such collection.
+    /// There is no such collection or point.
     NotFound,
+    /// No tenant has the API key.
+    UnknownKey,
     /// The name is taken.
     AlreadyExists,
     /// Too much is under way. Try again.
     Busy,
     /// The collection is being loaded. Try again.
     Loading,
-    /// The volume or the memory is too small.
+    /// The volume, the memory or the tenant's quota is too small.
     NoRoom,
     /// The work was cancelled, or the database closed.
     Cancelled,
@@ -62,7 +71,7 @@ pub(crate) enum Cause {
     PointNotFinite { index: usize },
     #[error("a write cannot name {entries} points; send from 1 to {most} at once")]
     WriteSize { entries: usize, most: usize },
-    #[error("a retrieval cannot name {0} points; ask for up to {MAX_LIMIT} at once")]
+    #[error("a request cannot read {0} points by id; name up to {MAX_LIMIT} at once")]
     IdCount(usize),
     #[error("row {row} holds NaN or infinity; repair or remove it, and import again")]
     RowNotFinite { row: usize },
@@ -71,8 +80,76 @@ pub(crate) enum Cause {
          and import again"
     )]
     ComponentCount { expected: usize, found: usize },
-    #[error("a search cannot return {0} hits; ask for 1 to {MAX_LIMIT}")]
+    #[error(
+        "row {row} has a larger payload than the import announced; check that the file did not \
+         change, and import again"
+    )]
+    RowPayload { row: usize },
+    #[error(
+        "a payload is too large: the limit is {MAX_PAYLOAD_BYTES} bytes of compact JSON for each \
+         point, sparse vectors included; keep large content elsewhere, or split it among points"
+    )]
+    PayloadSize,
+    #[error(
+        "a payload nests more than {MAX_PAYLOAD_DEPTH} deep; flatten it, or store it as a string"
+    )]
+    PayloadDepth,
+    #[error("a payload must be a JSON object: {0}")]
+    NotAnObject(serde_json::Error),
+    #[error("bad path {path:?}: {fault}; write it like a.b, a[].b, a[0].b or \"a key\".b")]
+    Path { path: String, fault: &'static str },
+    #[error("bad filter: {0}")]
+    Filter(String),
+    #[error("no point has the id {0}, so nothing was done; store it first")]
+    NoSuchPoint(PointId),
+    #[error(
+        "the points come to more than {} MiB; ask for fewer at once, or without their vectors or \
+         payloads",
+        MAX_REPLY_BYTES >> 20
+    )]
+    ReplySize,
+    /// Whether this happened is a secret.
+    #[error(transparent)]
+    ByStoredData(Error),
+    #[error("a search cannot return {0} hits, offset included; ask for 1 to {MAX_LIMIT}")]
     Limit(usize),
+    #[error(
+        "a page cannot hold {0} points; ask for 1 to {MAX_SCROLL_LIMIT}, and go on from its end"
+    )]
+    ScrollLimit(usize),
+    #[error(
+        "MMR takes a diversity from 0 to 1, and 1 to {MAX_LIMIT} candidates; picks times candidates \
+         times dimension must not pass {MAX_MMR_WORK}"
+    )]
+    Mmr,
+    #[error(
+        "a collection can index {MAX_INDEXES} fields, each of a kind with a short name; filters \
+         work on other fields too"
+    )]
+    Indexes,
+    #[error(
+        "a collection's notes take more than {MAX_NOTES_BYTES} bytes; use fewer and shorter names"
+    )]
+    Notes,
+    #[error("a tenant can have {MAX_TENANT_COLLECTIONS} collections; drop one first")]
+    TooManyCollections,
+    #[error("bad tenant name: use 1 to {MAX_TENANT_NAME_BYTES} ASCII letters, digits and . _ - @")]
+    TenantName,
+    #[error("a tenant's quota must allow some space and at least one request a second")]
+    Quota,
+    #[error(
+        "a tenant of that name or with that key already exists; remove {0:?}, or choose another"
+    )]
+    TenantExists(String),
+    #[error("that API key is in use; make a new one")]
+    KeyInUse,
+    #[error("no tenant has this API key; it may have been rotated or removed")]
+    UnknownKey,
+    #[error(
+        "the name of collection number {0} is damaged, so it could be this one; repair the volume, \
+         or drop the collection \"damaged:{0}\""
+    )]
+    Nameless(u32),
     #[error("a search cannot have an effort of {0}; ask for 1 to {MAX_EFFORT}")]
     Effort(usize),
     #[error(
@@ -110,6 +187,13 @@ pub(crate) enum Cause {
          (--memory), drop or compact other collections, or send less at once"
     )]
     MemoryFull { needed: Size, free: Size },
+    #[error(
+        "the tenant's space is full: {needed} more are needed and {free} are free; drop or compact \
+         other collections, or send less at once"
+    )]
+    QuotaFull { needed: Size, free: Size },
+    #[error("the memory is taken by other collections that are in use; try again shortly")]
+    MemoryInUse,
     #[error("the work was cancelled, and nothing was stored")]
     Cancelled,
     #[error("the request was withdrawn before it started")]
@@ -127,7 +211,7 @@ pub(crate) enum Cause {
     #[error(transparent)]
     Oram(OramError),
     #[error("the read failed, and the collection is being loaded anew: {0}")]
-    SearchFailed(OramError),
+    OramsFailed(OramError),
     #[error("the collection could not be loaded: {0}")]
     LoadFailed(Error),
     #[error("the collection's writes could not be merged: {0}")]
@@ -139,6 +223,12 @@ pub(crate) enum Cause {
 }
 
 impl Error {
+    /// Whether it came from what is stored, such as a point that does not exist. The disk saw the
+    /// same as for a success, so a log or a metric must show the same too.
+    pub fn depends_on_data(&self) -> bool {
+        matches!(*self.0, Cause::ByStoredData(_))
+    }
+
     /// The class of the failure.
     pub fn kind(&self) -> ErrorKind {
         match &*self.0 {
@@ -149,27 +239,47 @@ impl Error {
             | Cause::WriteSize { .. }
             | Cause::RowNotFinite { .. }
             | Cause::ComponentCount { .. }
+            | Cause::RowPayload { .. }
+            | Cause::PayloadSize
+            | Cause::PayloadDepth
+            | Cause::NotAnObject(_)
+            | Cause::Path { .. }
+            | Cause::Filter(_)
+            | Cause::ReplySize
             | Cause::Disk(
                 DiskError::BadArchive(_) | DiskError::ArchiveKey | DiskError::Archive(_),
             ) => ErrorKind::Invalid,
             Cause::Limit(_)
+            | Cause::ScrollLimit(_)
+            | Cause::Mmr
+            | Cause::Indexes
+            | Cause::Notes
+            | Cause::TooManyCollections
+            | Cause::TenantName
+            | Cause::Quota
             | Cause::IdCount(_)
             | Cause::Effort(_)
             | Cause::Name
             | Cause::Points
             | Cause::Settings(_) => ErrorKind::OutOfRange,
-            Cause::NotFound(_) | Cause::Dropped => ErrorKind::NotFound,
-            Cause::AlreadyExists(_) | Cause::RestoredNameTaken(_) => ErrorKind::AlreadyExists,
-            Cause::ImportRunning | Cause::TooManyRequests => ErrorKind::Busy,
+            Cause::NotFound(_) | Cause::NoSuchPoint(_) | Cause::Dropped => ErrorKind::NotFound,
+            Cause::ByStoredData(error) => error.kind(),
+            Cause::UnknownKey => ErrorKind::UnknownKey,
+            Cause::AlreadyExists(_)
+            | Cause::RestoredNameTaken(_)
+            | Cause::TenantExists(_)
+            | Cause::KeyInUse => ErrorKind::AlreadyExists,
+            Cause::ImportRunning | Cause::TooManyRequests | Cause::MemoryInUse => ErrorKind::Busy,
             Cause::Loading => ErrorKind::Loading,
             Cause::VolumeFull { .. }
             | Cause::MemoryFull { .. }
+            | Cause::QuotaFull { .. }
             | Cause::Oram(OramError::OutOfMemory(_)) => ErrorKind::NoRoom,
             Cause::Disk(error) if error.is_out_of_room() => ErrorKind::NoRoom,
             Cause::LoadFailed(error) | Cause::MergeFailed(error)
-                if error.kind() == ErrorKind::NoRoom =>
+                if matches!(error.kind(), ErrorKind::NoRoom | ErrorKind::Busy) =>
             {
-                ErrorKind::NoRoom
+                error.kind()
             }
             Cause::Cancelled | Cause::Withdrawn | Cause::Closed => ErrorKind::Cancelled,
             Cause::UnknownFormat
@@ -177,7 +287,8 @@ impl Error {
             | Cause::Index(_)
             | Cause::Disk(_)
             | Cause::Oram(_)
-            | Cause::SearchFailed(_)
+            | Cause::OramsFailed(_)
+            | Cause::Nameless(_)
             | Cause::LoadFailed(_)
             | Cause::MergeFailed(_)
             | Cause::BackupOfDamaged(_)

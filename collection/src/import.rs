@@ -9,17 +9,18 @@ use sottovec_annsearch::Layout;
 use sottovec_disk::Stream;
 
 use crate::budget::{Booking, Cost};
-use crate::contents::{Base, Delta};
-use crate::engine::{Engine, Journal};
+use crate::contents::{Base, Delta, Overlay};
+use crate::engine::{Engine, new_collection_cost};
 use crate::error::Cause;
 use crate::merge::Merge;
+use crate::payload::{Attachment, PayloadClass};
 use crate::plan::{Plan, Tally};
 use crate::point::StoredId;
 use crate::registry::Claim;
 use crate::settings::SMALLEST_CLASS;
-use crate::storage::Storage;
-use crate::stored::{Descriptor, Snapshot};
-use crate::{Collection, Error, ImportMonitor, Point, PointId, Stage};
+use crate::storage::{OWNER, Storage};
+use crate::stored::{Descriptor, Manifest, Snapshot};
+use crate::{Collection, Error, ImportMonitor, Point, PointId, Settings, Stage};
 
 /// Each run rewrites all that came before, so more would take too long.
 const RUNS_MAX: usize = 64;
@@ -33,6 +34,8 @@ pub struct Import {
     /// The start of a row that the last [`push`](Self::push) cut.
     partial_row: Vec<f32>,
     layout: Layout,
+    payload_class: PayloadClass,
+    manifest: Manifest,
     points: usize,
     received: usize,
     monitor: ImportMonitor,
@@ -50,9 +53,11 @@ struct Runs {
 }
 
 impl Runs {
-    /// The fewest that leave an eighth of the free memory to the other collections.
+    /// The fewest that leave an eighth of the free memory to the other collections. A tenant
+    /// leaves three quarters, since it may take as long as it likes.
     fn fewest(empty: &Descriptor, capacity: usize, storage: &Storage) -> Result<Self, Cause> {
-        let memory = storage.budget.free().memory / 8 * 7;
+        let eighths = if storage.tenant == OWNER { 7 } else { 2 };
+        let memory = storage.budget.free_memory() / 8 * eighths;
         let mut cheapest = Self::new(empty, capacity, 1, storage)?;
         for count in 2..=RUNS_MAX.min(capacity / SMALLEST_CLASS) {
             if cheapest.cost.memory <= memory {
@@ -78,7 +83,7 @@ impl Runs {
         if !options.is_small(&whole) {
             options.resident_limit_bytes = 0;
         }
-        let tally = Tally::of_upserts(points_each as u64);
+        let tally = Tally::of_upserts(points_each as u64, empty.payload_class);
         let (mut plans, mut cost, mut old) = (VecDeque::new(), Cost::default(), empty.clone());
         for run in 1..=count {
             let points = capacity.min(run * points_each) as u64;
@@ -102,20 +107,25 @@ impl Runs {
 }
 
 impl Import {
-    pub(crate) fn new(claim: Claim, layout: Layout, points: usize) -> Result<Self, Cause> {
+    pub(crate) fn new(claim: Claim, settings: &Settings, points: usize) -> Result<Self, Cause> {
+        let (layout, payload_class) = (settings.layout(points)?, settings.payload_class()?);
         let (storage, capacity) = (&claim.registry.storage, layout.capacity() as usize);
-        let smallest = crate::Settings::of(&layout).layout(0)?;
-        let descriptor = Descriptor::new(claim.number, &claim.name, smallest);
+        let descriptor = claim.descriptor(settings)?;
         let runs = Runs::fewest(&descriptor, capacity, storage)?;
         let last = &runs.plans.back().expect("there is at least one run").next;
         let mut booking = Booking::new(&storage.budget);
-        booking.resize(runs.cost.max(Journal::cost_of(last, storage)?))?;
+        let loaded = new_collection_cost(last, &storage.options)?;
+        // Until it is listed it cannot be parked.
+        let loaded = Cost::new(loaded.memory + loaded.awake_memory, loaded.disk);
+        booking.resize(runs.cost.max(loaded))?;
         Ok(Self {
             snapshot: Some(Snapshot::empty(descriptor, storage)?),
             runs,
-            delta: Delta::new(layout.dimension(), None),
+            delta: Delta::new(layout.dimension(), 0, None),
             partial_row: Vec::new(),
             layout,
+            payload_class,
+            manifest: Manifest::new(&claim.name, &settings.notes),
             points,
             received: 0,
             monitor: ImportMonitor::new(),
@@ -134,15 +144,17 @@ impl Import {
         pending.extend(components);
         let mut rows = pending.chunks_exact_mut(self.layout.dimension());
         for row in &mut rows {
-            self.take(PointId::Integer(self.received as u64).into(), row)?;
+            let id = PointId::Integer(self.received as u64);
+            self.take(id.into(), row, Attachment::default())?;
         }
         self.partial_row = rows.into_remainder().to_vec();
         Ok(())
     }
 
-    /// Like [`push`](Self::push), for one whole row with an id of its own. If an id repeats, its
-    /// last row counts.
-    pub fn push_point(&mut self, Point { id, vector }: &Point) -> Result<(), Error> {
+    /// Like [`push`](Self::push), for one whole row with an id and a payload of its own. If an id
+    /// repeats, its last row counts.
+    pub fn push_point(&mut self, point: &Point) -> Result<(), Error> {
+        let (vector, attachment) = (&point.vector, point.attachment());
         let (index, expected) = (self.received, self.layout.dimension());
         let found = self.partial_row.len() + vector.len();
         if found != expected || !self.partial_row.is_empty() {
@@ -153,8 +165,11 @@ impl Import {
             };
             return Err(cause.into());
         }
+        if attachment.bytes() > self.payload_class.bytes() {
+            return Err(Cause::RowPayload { row: index }.into());
+        }
         self.check(vector)?;
-        Ok(self.take((*id).into(), &mut vector.clone())?)
+        Ok(self.take(point.id.into(), &mut vector.clone(), attachment)?)
     }
 
     /// A way to watch or cancel this import from another thread.
@@ -177,8 +192,8 @@ impl Import {
             &registry.storage,
             &report,
         )?;
-        let engine = Engine::list(&registry.storage, base, self.booking)?;
-        Ok(registry.add(&self.claim.name, engine)?)
+        let engine = Engine::list(&registry.storage, base, self.manifest, self.booking)?;
+        Ok(registry.add(engine)?)
     }
 
     fn check(&self, components: &[f32]) -> Result<(), Cause> {
@@ -205,36 +220,42 @@ impl Import {
         }
     }
 
-    fn take(&mut self, id: StoredId, vector: &mut [f32]) -> Result<(), Cause> {
-        if self.delta.rows.points.len() == self.runs.points_each {
+    fn take(
+        &mut self,
+        id: StoredId,
+        vector: &mut [f32],
+        attachment: Attachment,
+    ) -> Result<(), Cause> {
+        if self.delta.points.len() == self.runs.points_each {
             self.merge_run()?;
         }
         self.layout.metric().prepare(vector);
-        self.delta.kill(id);
-        self.delta.push(id, vector.iter().copied());
+        self.delta.push(id, vector.iter().copied(), attachment);
         self.received += 1;
         Ok(())
     }
 
     fn merge_run(&mut self) -> Result<(), Cause> {
         let old = self.snapshot.take().ok_or(Cause::Cancelled)?;
-        let delta = std::mem::replace(&mut self.delta, Delta::new(self.layout.dimension(), None));
         let plan = (self.runs.plans.pop_front()).expect("the runs have room for every point");
+        let next = Delta::new(self.layout.dimension(), plan.next.slots(), None);
+        let delta = std::mem::replace(&mut self.delta, next);
         let merge = Merge {
             old: &old,
-            is_dead: &|_, id| delta.names(id),
-            new_points: delta.rows.live().collect(),
+            is_dead: &|_, id| delta.position_of(id).is_some(),
+            new_points: delta.latest_rows().collect(),
+            overlay: &Overlay::default(),
             plan,
             storage: &self.claim.registry.storage,
             report: &|stage, done| self.report(stage, done),
         };
-        self.snapshot = Some(merge.run()?);
+        self.snapshot = Some(merge.run()?.0);
         Ok(())
     }
 
     fn report(&self, stage: Stage, fraction: f32) -> Result<(), Cause> {
         let is_wanted = self.monitor.report(stage, fraction);
-        (is_wanted && self.claim.registry.check_open().is_ok())
+        (is_wanted && self.claim.registry.storage.check_open().is_ok())
             .then_some(())
             .ok_or(Cause::Cancelled)
     }

@@ -2,13 +2,15 @@
 //!
 //! A collection's truth is a sealed snapshot and a sealed log on a volume. A write returns once its
 //! log record is durable, and merges fold the log into a new snapshot. A small snapshot is held in
-//! memory. A large one is loaded into two fresh ORAMs, one for the graph and one for the vectors,
-//! and searches read only those.
+//! memory. A large one is loaded into three fresh ORAMs, for the graph, the vectors and the
+//! payloads, and searches read only those.
 //!
-//! Whoever watches the disk learns a collection's settings and capacity class, and when it gets
-//! what kind of request, with what limit, effort or number of points. They do not learn the vectors
-//! or ids, the query, the hits, whether two queries are alike, or whether a write made a point or
-//! replaced one. Timing is not hidden.
+//! Whoever watches the disk learns a collection's settings, capacity class and payload class, and
+//! when it gets what kind of request, with what limit, effort or number of points. They do not learn
+//! the vectors, ids or payloads, the query, the hits, what a filter says or how many points it
+//! matches, whether two queries are alike, or whether an id exists. Timing is not hidden.
+//!
+//! A [`Database`] has a [`Namespace`] of its own, and one for each [`Tenant`].
 //!
 //! ```
 //! use sottovec_collection::{Database, Metric, Point, PointId, Query, Settings};
@@ -43,37 +45,57 @@ mod database;
 mod engine;
 mod error;
 mod export;
+mod filter;
 mod import;
 mod live;
 mod merge;
+mod namespace;
 mod options;
+mod payload;
 mod plan;
 mod point;
 mod progress;
 mod query;
+mod reading;
 mod registry;
 mod settings;
 #[cfg(test)]
 mod simulation;
 mod storage;
 mod stored;
+mod tenants;
 mod ticket;
 
-pub use collection::{Collection, Info};
+use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
+
+pub use collection::{Collection, FieldIndex, Info};
 pub use database::Database;
 pub use error::{Error, ErrorKind};
+pub use export::Export;
+pub use filter::Filter;
 pub use import::Import;
+pub use namespace::Namespace;
 pub use options::Options;
-pub use point::{Point, PointId};
+pub use payload::{Document, FieldPath, MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH, Patch, Selector};
+pub use point::{Point, PointId, VectorUpdate};
 pub use progress::{ImportMonitor, Progress, Stage};
-pub use query::{Hit, MAX_EFFORT, MAX_LIMIT, Query};
+pub use query::{Hit, MAX_EFFORT, MAX_LIMIT, Mmr, Query};
+pub use reading::{MAX_SCROLL_LIMIT, Page, Retrieval, Scroll};
 pub use settings::{Profile, Settings};
 pub use sottovec_annsearch::Metric;
+pub use tenants::{ApiKey, Quota, Tenant, TenantInfo};
 pub use ticket::Ticket;
 
 /// Locks a mutex whose data is valid after every single statement, so a panic cannot spoil it.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The same, unless it is locked.
+fn try_lock<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    match mutex.try_lock() {
+        Ok(guard) => Some(guard),
+        Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+        Err(TryLockError::WouldBlock) => None,
+    }
 }

@@ -3,14 +3,16 @@
 //! Every pass reads all of the old snapshot, and the last writes all of the new one, a fixed batch
 //! of slots at a time. So the I/O follows from the [`Plan`] alone.
 
+use std::iter;
 use std::ops::ControlFlow;
 
 use sottovec_annsearch::merge::{Sampler, Slot, Stored, Survey};
 use sottovec_annsearch::{BuildStage, NodeId, build};
 use sottovec_disk::StreamWriter;
 
-use crate::contents::Points;
+use crate::contents::{Origins, Overlay, Points, Row};
 use crate::error::Cause;
+use crate::payload::Attachment;
 use crate::plan::{Method, Plan};
 use crate::point::{StoredId, encode_point, point_vector};
 use crate::progress::{Report, Stage};
@@ -21,64 +23,83 @@ use crate::stored::Snapshot;
 const SEARCHING_SHARE: f32 = 0.85;
 /// The share of training that sampling takes.
 const SAMPLING_SHARE: f32 = 0.1;
+/// The attachments that a pass holds at once take about this much.
+const WINDOW_BYTES: usize = 256 << 10;
 
 pub(crate) struct Merge<'a> {
     pub(crate) old: &'a Snapshot,
     /// Whether the old point in this slot, with this id, is gone.
     pub(crate) is_dead: &'a dyn Fn(NodeId, StoredId) -> bool,
-    pub(crate) new_points: Vec<(StoredId, &'a [f32])>,
+    /// In the order of their positions, which follow the old slots.
+    pub(crate) new_points: Vec<Row<'a>>,
+    pub(crate) overlay: &'a Overlay,
     pub(crate) plan: Plan,
     pub(crate) storage: &'a Storage,
     pub(crate) report: Report<'a>,
+}
+
+struct Output {
+    stream: StreamWriter,
+    origins: Origins,
 }
 
 /// Consecutive slots of the new snapshot.
 struct Batch<'a> {
     /// What each will hold. An empty one has no id, and zeros.
     points: Vec<(StoredId, &'a [f32])>,
+    origins: Vec<Option<NodeId>>,
     slots: Vec<Slot<'a>>,
     /// The fraction of the pass that came before.
     done: f32,
 }
 
 impl Merge<'_> {
-    /// The new snapshot, which is neither synced nor listed yet.
-    pub(crate) fn run(self) -> Result<Snapshot, Cause> {
-        let mut out = (self.storage.streams).create(self.plan.next.snapshot_bytes())?;
+    /// The new snapshot, which is neither synced nor listed yet, and where its points come from.
+    pub(crate) fn run(self) -> Result<(Snapshot, Origins), Cause> {
+        let mut out = Output {
+            stream: (self.storage).create_stream(self.plan.next.snapshot_bytes())?,
+            origins: Origins::default(),
+        };
         match self.plan.method {
-            Method::Copy => self.pass(|batch| self.write(&mut out, &[], &batch))?,
+            Method::Copy => self.pass(|batch| self.write(&mut out, &[], batch))?,
             Method::Build => self.build(&mut out)?,
             Method::Stream { trains } => self.stream(trains, &mut out)?,
         }
-        Ok(Snapshot {
+        self.write_attachments(&mut out)?;
+        let snapshot = Snapshot {
             descriptor: self.plan.next,
-            stream: out.finish()?,
-        })
+            stream: out.stream.finish()?,
+        };
+        Ok((snapshot, out.origins))
     }
 
-    fn build(&self, out: &mut StreamWriter) -> Result<(), Cause> {
+    fn build(&self, out: &mut Output) -> Result<(), Cause> {
         let (next, layout) = (&self.plan.next, &self.plan.next.layout);
-        let mut kept = Points::new(layout.dimension());
+        let mut kept = Points::new(layout.dimension(), 0);
         let mut slots = (0..).map(NodeId);
-        self.old.read()?.visit_all(|records, _| {
+        self.old.read_records()?.visit_all(|records, _| {
             for (record, slot) in records.iter().zip(&mut slots) {
                 if record.id != StoredId::NONE && !(self.is_dead)(slot, record.id) {
-                    kept.push(record.id, point_vector(record.point));
+                    kept.push(record.id, point_vector(record.point), Attachment::default());
+                    out.origins.extend([Some(slot)]);
                 }
             }
             (self.report)(Stage::Training, 0.0)
         })?;
-        let kept_points = (0..kept.len()).map(|row| kept.get(row));
-        let points = kept_points.chain(self.new_points.iter().copied());
+        let new_origins = self.new_points.iter().map(|row| Some(row.position));
+        let other_slots = layout.capacity() as usize - kept.len();
+        (out.origins).extend(new_origins.chain(iter::repeat(None)).take(other_slots));
+        let rows = kept.rows().chain(self.new_points.iter().copied());
+        let points = rows.map(|row| (row.id, row.vector));
         let vectors: Vec<_> = points.clone().map(|(_, vector)| vector).collect();
         let progress = observer(self.report, 0.0, 1.0);
         let seed = self.storage.random_u64();
         let built = build(layout, &vectors, self.plan.sample_bytes, seed, &progress);
         let built = built.ok_or(Cause::Cancelled)?;
 
-        out.write(&built.model())?;
+        out.stream.write(&built.model())?;
         let zeros = vec![0.0; layout.dimension()];
-        let padding = std::iter::repeat((StoredId::NONE, &zeros[..]));
+        let padding = iter::repeat((StoredId::NONE, &zeros[..]));
         let mut record = Vec::new();
         for (slot, (id, vector)) in (0..layout.capacity()).zip(points.chain(padding)) {
             if (slot as usize).is_multiple_of(next.batch_slots()) {
@@ -89,12 +110,12 @@ impl Merge<'_> {
             built.write_hint_record(NodeId(slot), hint_record);
             built.write_traversal_block(NodeId(slot), block);
             encode_point(id, vector, &mut record);
-            out.write(&record)?;
+            out.stream.write(&record)?;
         }
         Ok(())
     }
 
-    fn stream(&self, trains: bool, out: &mut StreamWriter) -> Result<(), Cause> {
+    fn stream(&self, trains: bool, out: &mut Output) -> Result<(), Cause> {
         let (layout, report) = (&self.plan.next.layout, self.report);
         let model = if trains {
             let mut sampler =
@@ -106,7 +127,7 @@ impl Merge<'_> {
             let model = sampler.train(&observer(report, SAMPLING_SHARE, 1.0));
             model.ok_or(Cause::Cancelled)?
         } else {
-            self.old.read()?.model
+            self.old.read_model()?
         };
 
         let (old_layout, changes) = (&self.old.descriptor.layout, self.plan.changes as usize);
@@ -116,7 +137,7 @@ impl Merge<'_> {
             report(Stage::Encoding, batch.done)
         })?;
 
-        let new_vectors: Vec<_> = self.new_points.iter().map(|&(_, vector)| vector).collect();
+        let new_vectors: Vec<_> = self.new_points.iter().map(|row| row.vector).collect();
         let candidates = survey.finish(&new_vectors, &observer(report, 0.0, SEARCHING_SHARE));
         let mut candidates = candidates.ok_or(Cause::Cancelled)?;
         self.pass(|batch| {
@@ -126,20 +147,55 @@ impl Merge<'_> {
         })?;
 
         let mut rewriter = candidates.finish();
-        out.write(&model)?;
-        self.pass(|batch| self.write(out, &rewriter.take(&batch.slots), &batch))
+        out.stream.write(&model)?;
+        self.pass(|batch| self.write(out, &rewriter.take(&batch.slots), batch))
     }
 
     /// Writes a batch's records, given the part of each that comes before its point.
-    fn write(&self, out: &mut StreamWriter, nodes: &[u8], batch: &Batch<'_>) -> Result<(), Cause> {
+    fn write(&self, out: &mut Output, nodes: &[u8], batch: Batch<'_>) -> Result<(), Cause> {
         let (node_bytes, mut record) = (nodes.len() / batch.points.len(), Vec::new());
         for (slot, &(id, vector)) in batch.points.iter().enumerate() {
             record.clear();
             record.extend(&nodes[slot * node_bytes..][..node_bytes]);
             encode_point(id, vector, &mut record);
-            out.write(&record)?;
+            out.stream.write(&record)?;
         }
+        out.origins.extend(batch.origins);
         (self.report)(Stage::Writing, batch.done)
+    }
+
+    /// Reads the old attachments and writes the new ones in step, a window of slots at a time.
+    fn write_attachments(&self, out: &mut Output) -> Result<(), Cause> {
+        let (class, old_slots) = (self.plan.next.payload_class, self.old.descriptor.slots());
+        if class.bytes() == 0 {
+            return Ok(());
+        }
+        let window_slots = match self.plan.method {
+            // Points move up by the number of dead before them, which the reads must not show.
+            Method::Build => self.plan.next.slots(),
+            _ => WINDOW_BYTES.div_ceil(class.record_bytes()) as u32,
+        };
+        let (mut old, mut new) = (self.old.read_attachments()?, self.new_points.iter());
+        let (mut origins, mut record) = (out.origins.iter(), Vec::new());
+        for first in (0..self.plan.next.slots()).step_by(window_slots as usize) {
+            let window = (first..old_slots.min(first + window_slots)).map(|_| old.next());
+            let mut window = window.collect::<Result<Vec<_>, _>>()?;
+            for origin in origins.by_ref().take(window_slots as usize) {
+                let mut attachment = Attachment::default();
+                if let Some(origin) = origin {
+                    attachment = match origin.0 < old_slots {
+                        true => std::mem::take(&mut window[(origin.0 - first) as usize]),
+                        false => new.next().expect("it has an origin").attachment.clone(),
+                    };
+                    self.overlay.apply(origin, &mut attachment)?;
+                }
+                record.clear();
+                attachment.encode(class, &mut record);
+                out.stream.write(&record)?;
+            }
+            (self.report)(Stage::Writing, 1.0)?;
+        }
+        Ok(())
     }
 
     /// Visits every slot of the new snapshot. A live point keeps its slot, and the new points take
@@ -147,7 +203,7 @@ impl Merge<'_> {
     fn pass(&self, mut visit: impl FnMut(Batch<'_>) -> Result<(), Cause>) -> Result<(), Cause> {
         let next = &self.plan.next;
         let (capacity, dimension) = (next.slots() as usize, next.layout.dimension());
-        let (mut reader, mut new_points) = (self.old.read()?, self.new_points.iter().copied());
+        let (mut reader, mut new_points) = (self.old.read_records()?, self.new_points.iter());
         let (zeros, mut components) = (vec![0.0; dimension], Vec::new());
         for first in (0..capacity).step_by(next.batch_slots()) {
             let count = next.batch_slots().min(capacity - first);
@@ -159,22 +215,26 @@ impl Merge<'_> {
                 let old = (records.get(index)).filter(|record| record.id != StoredId::NONE);
                 let old =
                     old.map(|old| (old.id, Stored::new(old.hint_record, old.traversal_block)));
+                let position = NodeId((first + index) as u32);
                 match old {
-                    Some((id, stored)) if !(self.is_dead)(NodeId((first + index) as u32), id) => {
+                    Some((id, stored)) if !(self.is_dead)(position, id) => {
                         let vector = &components[index * dimension..][..dimension];
-                        ((id, vector), Slot::kept(stored, vector))
+                        ((id, vector), Some(position), Slot::kept(stored, vector))
                     }
                     _ => {
                         let new = new_points.next();
-                        let slot = Slot::free(old.map(|old| old.1), new.map(|new| new.1));
-                        (new.unwrap_or((StoredId::NONE, &zeros)), slot)
+                        let slot = Slot::free(old.map(|old| old.1), new.map(|new| new.vector));
+                        let empty = (StoredId::NONE, &zeros[..]);
+                        let point = new.map_or(empty, |new| (new.id, new.vector));
+                        (point, new.map(|new| new.position), slot)
                     }
                 }
             };
-            let (points, slots) = (0..count).map(slot).unzip();
+            let (points, origins, slots) = (0..count).map(slot).collect();
             let done = first as f32 / capacity as f32;
             visit(Batch {
                 points,
+                origins,
                 slots,
                 done,
             })?;

@@ -1,5 +1,16 @@
 //! Points and their ids.
 
+use std::fmt;
+
+use serde_json::Value;
+use sottovec_annsearch::Layout;
+use uuid::Uuid;
+
+use crate::Document;
+use crate::contents::Found;
+use crate::error::Cause;
+use crate::payload::Attachment;
+
 /// The name of a point. Integers sort before UUIDs.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 #[non_exhaustive]
@@ -10,7 +21,24 @@ pub enum PointId {
     Uuid(u128),
 }
 
-/// An id and a vector.
+impl PointId {
+    /// An unsigned integer, or a UUID in any of its spellings.
+    pub(crate) fn from_json(id: &Value) -> Option<Self> {
+        let uuid = || Some(Self::Uuid(Uuid::try_parse(id.as_str()?).ok()?.as_u128()));
+        id.as_u64().map(Self::Integer).or_else(uuid)
+    }
+}
+
+impl fmt::Display for PointId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Integer(number) => number.fmt(f),
+            Self::Uuid(number) => Uuid::from_u128(number).fmt(f),
+        }
+    }
+}
+
+/// An id, and what is stored under it. A read leaves the parts that it was not asked for empty.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Point {
@@ -18,13 +46,87 @@ pub struct Point {
     pub id: PointId,
     /// Its vector. Under the cosine metric, one that is read back has length 1.
     pub vector: Vec<f32>,
+    /// What filters look at.
+    pub payload: Document,
+    /// Sparse vectors by name. They are kept with the payload and come back with it, but are
+    /// neither checked nor searched.
+    pub sparse_vectors: Document,
 }
 
 impl Point {
-    /// The point with this id and vector.
+    /// The point with this id and vector, and no payload.
     pub fn new(id: PointId, vector: Vec<f32>) -> Self {
-        Self { id, vector }
+        Self::of(id, vector, Attachment::default())
     }
+
+    /// The same point with this payload.
+    pub fn with_payload(self, payload: Document) -> Self {
+        Self { payload, ..self }
+    }
+
+    pub(crate) fn of(id: PointId, vector: Vec<f32>, attachment: Attachment) -> Self {
+        Self {
+            id,
+            vector,
+            payload: attachment.payload,
+            sparse_vectors: attachment.sparse_vectors,
+        }
+    }
+
+    pub(crate) fn attachment(&self) -> Attachment {
+        Attachment {
+            payload: self.payload.clone(),
+            sparse_vectors: self.sparse_vectors.clone(),
+        }
+    }
+}
+
+impl From<Found> for Point {
+    fn from(found: Found) -> Self {
+        let id = found.id.get().expect("only live points are found");
+        Self::of(id, found.vector, found.attachment)
+    }
+}
+
+/// New vectors for a point that keeps its payload.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct VectorUpdate {
+    /// Which point.
+    pub id: PointId,
+    /// Replaces its vector.
+    pub vector: Option<Vec<f32>>,
+    /// Replace its sparse vectors of the same names. It keeps the others.
+    pub sparse_vectors: Document,
+}
+
+impl VectorUpdate {
+    /// One that leaves the sparse vectors as they are.
+    pub fn new(id: PointId, vector: Option<Vec<f32>>) -> Self {
+        Self {
+            id,
+            vector,
+            sparse_vectors: Document::default(),
+        }
+    }
+}
+
+/// Checks the vector of a write's point number `index`, and returns it as it is stored.
+pub(crate) fn prepared(layout: &Layout, vector: &[f32], index: usize) -> Result<Vec<f32>, Cause> {
+    let (expected, found) = (layout.dimension(), vector.len());
+    if found != expected {
+        return Err(Cause::PointDimension {
+            index,
+            expected,
+            found,
+        });
+    }
+    if !vector.iter().all(|component| component.is_finite()) {
+        return Err(Cause::PointNotFinite { index });
+    }
+    let mut vector = vector.to_vec();
+    layout.metric().prepare(&mut vector);
+    Ok(vector)
 }
 
 /// An id as it is stored: its kind, then a big-endian number, so that the bytes sort as ids do.

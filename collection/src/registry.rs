@@ -1,71 +1,150 @@
-//! A database's collections by name, and the names that are about to be taken.
+//! One tenant's collections by name, and the names that are about to be taken.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
+use sottovec_disk::DiskError;
+
+use crate::budget::Booking;
 use crate::engine::Engine;
 use crate::error::Cause;
-use crate::live::Live;
+use crate::live::{Live, Phase, Threads};
 use crate::settings::check_name;
-use crate::storage::Storage;
-use crate::{Collection, lock};
+use crate::storage::{OWNER, Storage};
+use crate::stored::{Descriptor, Manifest, Stored};
+use crate::{Collection, Settings, lock};
+
+/// Even an empty collection takes some memory for good, which no quota on space would bound.
+pub(crate) const MAX_TENANT_COLLECTIONS: usize = 1024;
 
 pub(crate) struct Registry {
     pub(crate) storage: Arc<Storage>,
     /// Never held across I/O, so network threads may take it.
     names: Mutex<Names>,
+    warming: Threads,
 }
 
 #[derive(Default)]
 struct Names {
     collections: BTreeMap<String, Arc<Live>>,
+    /// Those whose manifests are damaged, by the names that stand in for theirs.
+    nameless: BTreeMap<String, u32>,
     claimed: HashSet<String>,
-    last_number: u32,
     is_importing: bool,
 }
 
+impl Names {
+    /// Damage must not pass for a collection that never was.
+    fn check_all_are_named(&self) -> Result<(), Cause> {
+        (self.nameless.values().next()).map_or(Ok(()), |&number| Err(Cause::Nameless(number)))
+    }
+}
+
 impl Registry {
-    pub(crate) fn new(storage: Arc<Storage>) -> Arc<Self> {
-        let names = Mutex::default();
-        Arc::new(Self { storage, names })
+    /// Takes over a tenant's collections. The large ones start to load.
+    pub(crate) fn open(storage: Arc<Storage>, collections: &[Stored]) -> Result<Arc<Self>, Cause> {
+        // All are booked before any is started, and nothing is written to a volume that is not
+        // understood.
+        let (mut engines, mut names) = (Vec::new(), Names::default());
+        for stored in collections {
+            let (stored, number) = (
+                stored.clone().under(&storage.key),
+                stored.descriptor().number,
+            );
+            let manifest = match Manifest::read(&stored.manifest) {
+                Err(Cause::Disk(DiskError::Damaged(_))) => {
+                    // No real name has a colon.
+                    let manifest = Manifest::new(&format!("damaged:{number}"), "");
+                    names.nameless.insert(manifest.name.clone(), number);
+                    manifest
+                }
+                manifest => manifest?,
+            };
+            let booking = Booking::new(&storage.budget);
+            engines.push(Engine::new(&storage, stored, manifest, booking, None)?);
+        }
+        for engine in engines {
+            let name = engine.name.clone();
+            let live = match names.nameless.get(&name) {
+                Some(&number) => Live::new(engine, Phase::Failed(Cause::Nameless(number).into())),
+                None => Live::start(engine),
+            };
+            names.collections.insert(name, live);
+        }
+        Ok(Arc::new(Self {
+            storage,
+            names: Mutex::new(names),
+            warming: Threads::default(),
+        }))
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<Arc<Live>> {
-        lock(&self.names).collections.get(name).cloned()
+    /// Wakes the small collections in the background, while memory is plentiful. Any request wakes
+    /// its own, so this only saves the first one the wait.
+    pub(crate) fn warm_up(&self) {
+        let small = self
+            .all()
+            .into_iter()
+            .filter(|live| live.status.check_readable().is_ok());
+        let small: Vec<_> = small.map(|live| Arc::downgrade(&live)).collect();
+        let budget = Arc::clone(&self.storage.budget);
+        let _ = self.warming.spawn("warm-up".into(), move || {
+            let wanted = small.iter().take_while(|_| budget.is_half_empty());
+            // A failure is logged, and met again by the next request.
+            (wanted.filter_map(|live| live.upgrade())).for_each(|live| drop(live.wake()));
+        });
     }
 
-    pub(crate) fn all(&self) -> Vec<(String, Arc<Live>)> {
-        lock(&self.names).collections.clone().into_iter().collect()
+    pub(crate) fn is_ready(&self) -> bool {
+        self.warming.is_idle() && self.all().iter().all(|live| !live.status.is_loading())
+    }
+
+    pub(crate) fn wait_until_ready(&self) {
+        self.warming.wait();
+        (self.all().iter()).for_each(|live| live.status.wait_while_loading());
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Result<Option<Arc<Live>>, Cause> {
+        let names = lock(&self.names);
+        self.storage.check_open()?;
+        if let Some(live) = names.collections.get(name) {
+            return Ok(Some(Arc::clone(live)));
+        }
+        check_name(name)?;
+        names.check_all_are_named().map(|()| None)
+    }
+
+    /// In the order of their names.
+    pub(crate) fn all(&self) -> Vec<Arc<Live>> {
+        lock(&self.names).collections.values().cloned().collect()
     }
 
     /// Starts serving a collection that is on the volume.
-    pub(crate) fn add(&self, name: &str, engine: Engine) -> Result<Collection, Cause> {
+    pub(crate) fn add(&self, engine: Arc<Engine>) -> Result<Collection, Cause> {
         let mut names = lock(&self.names);
-        self.check_open()?;
-        names.last_number = names.last_number.max(engine.number);
+        self.storage.check_open()?;
         let live = Live::start(engine);
         let collection = Collection::of(&live);
-        names.collections.insert(name.into(), live);
+        names.collections.insert(live.engine.name.clone(), live);
         Ok(collection)
     }
 
     pub(crate) fn remove(&self, name: &str) {
-        lock(&self.names).collections.remove(name);
-    }
-
-    /// Takes every collection out, and lets no more in.
-    pub(crate) fn close(&self) -> Vec<Arc<Live>> {
         let mut names = lock(&self.names);
-        self.storage.closing.store(true, Ordering::Relaxed);
-        std::mem::take(&mut names.collections)
-            .into_values()
-            .collect()
+        names.collections.remove(name);
+        names.nameless.remove(name);
     }
 
-    pub(crate) fn check_open(&self) -> Result<(), Cause> {
-        let is_closing = self.storage.closing.load(Ordering::Relaxed);
-        (!is_closing).then_some(()).ok_or(Cause::Closed)
+    /// Finishes the reads that were handed in, cancels loads, merges and imports, and lets no more
+    /// collections in. Says whether it had any.
+    pub(crate) fn close(&self) -> bool {
+        let mut names = lock(&self.names);
+        self.storage.start_closing();
+        let collections = std::mem::take(&mut names.collections);
+        drop(names);
+        (collections.values()).for_each(|live| live.status.set(Phase::Closed));
+        collections.values().for_each(|live| live.stop());
+        self.warming.wait();
+        !collections.is_empty()
     }
 }
 
@@ -78,32 +157,47 @@ pub(crate) struct Claim {
 }
 
 impl Claim {
-    /// One import runs at a time, since each takes all the memory that it can.
+    /// A tenant runs one import at a time, since each takes much of the memory.
     pub(crate) fn new(
         registry: &Arc<Registry>,
         name: &str,
         is_import: bool,
     ) -> Result<Self, Cause> {
         check_name(name)?;
-        let mut names = lock(&registry.names);
-        registry.check_open()?;
+        let (storage, mut names) = (&registry.storage, lock(&registry.names));
+        storage.check_open()?;
         if names.collections.contains_key(name) {
             return Err(Cause::AlreadyExists(name.into()));
         }
+        names.check_all_are_named()?;
         if is_import && names.is_importing {
             return Err(Cause::ImportRunning);
+        }
+        let count = names.collections.len() + names.claimed.len();
+        if storage.tenant != OWNER && count >= MAX_TENANT_COLLECTIONS {
+            return Err(Cause::TooManyCollections);
         }
         if !names.claimed.insert(name.into()) {
             return Err(Cause::AlreadyExists(name.into()));
         }
         names.is_importing |= is_import;
-        names.last_number += 1;
         Ok(Self {
             registry: Arc::clone(registry),
             name: name.into(),
-            number: names.last_number,
+            number: storage.next_number(),
             is_import,
         })
+    }
+
+    /// That of the collection while it is empty.
+    pub(crate) fn descriptor(&self, settings: &Settings) -> Result<Descriptor, Cause> {
+        let (layout, class) = (settings.layout(0)?, settings.payload_class()?);
+        Ok(Descriptor::new(
+            self.number,
+            self.registry.storage.tenant,
+            layout,
+            class,
+        ))
     }
 }
 

@@ -3,8 +3,10 @@
 use sottovec_annsearch::{Layout, Metric, Start};
 
 use crate::error::Cause;
+use crate::payload::PayloadClass;
 
 pub(crate) const MAX_NAME_CHARS: usize = 255;
+pub(crate) const MAX_NOTES_BYTES: usize = 16 << 10;
 pub(crate) const MAX_POINTS: usize = 1 << 30;
 pub(crate) const SMALLEST_CLASS: usize = 1024;
 
@@ -19,7 +21,7 @@ pub enum Profile {
     Paper,
 }
 
-/// The settings of a collection. The host may learn all of them.
+/// The settings of a collection. The host may learn all of them but the notes.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
@@ -31,6 +33,11 @@ pub struct Settings {
     pub profile: Profile,
     /// The bytes of each point that stay in memory. More make a search cheaper.
     pub hint_bytes: Option<usize>,
+    /// Payloads are padded to at least this size from the start, so that the host learns nothing
+    /// of smaller ones. An import takes none that is larger.
+    pub payload_bytes: usize,
+    /// Up to 16 KiB that are kept for the caller, and hidden from the host.
+    pub notes: String,
 }
 
 impl Settings {
@@ -41,23 +48,31 @@ impl Settings {
             metric,
             profile: Profile::Default,
             hint_bytes: None,
+            payload_bytes: 0,
+            notes: String::new(),
         }
     }
 
     pub(crate) fn of(layout: &Layout) -> Self {
         Self {
-            dimension: layout.dimension(),
-            metric: layout.metric(),
             profile: match layout.start() {
                 Start::Medoid => Profile::Paper,
                 _ => Profile::Default,
             },
             hint_bytes: Some(layout.hint_bytes()),
+            ..Self::new(layout.dimension(), layout.metric())
         }
+    }
+
+    pub(crate) fn payload_class(&self) -> Result<PayloadClass, Cause> {
+        PayloadClass::holding(self.payload_bytes)
     }
 
     pub(crate) fn layout(&self, points: usize) -> Result<Layout, Cause> {
         check_points(points)?;
+        if self.notes.len() > MAX_NOTES_BYTES {
+            return Err(Cause::Notes);
+        }
         let start = match self.profile {
             Profile::Default => Start::Seeded,
             Profile::Paper => Start::Medoid,
@@ -74,10 +89,15 @@ impl Settings {
     }
 }
 
-/// The host learns this instead of the number of points: 4, 5, 6 or 7 times a power of two.
+/// The host learns this instead of the number of points.
 pub(crate) fn capacity_class(points: usize) -> usize {
-    let points = points.max(SMALLEST_CLASS);
-    points.next_multiple_of(1 << (points.ilog2() - 2))
+    round_to_class(points, SMALLEST_CLASS)
+}
+
+/// Rounds up to 4, 5, 6 or 7 times a power of two, which adds less than a quarter.
+pub(crate) fn round_to_class(size: usize, least: usize) -> usize {
+    let size = size.max(least);
+    size.next_multiple_of(1 << (size.ilog2() - 2))
 }
 
 pub(crate) fn check_points(points: usize) -> Result<(), Cause> {

@@ -1,40 +1,123 @@
-//! What a database's collections share.
+//! What the collections of one tenant share.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
-use sottovec_disk::{Scratch, Streams, Volume, VolumeKey};
+use sottovec_disk::{Change, LogWriter, Scratch, StreamWriter, Streams, Volume, VolumeKey};
 
 use crate::Options;
-use crate::budget::{Budget, Cost};
+use crate::budget::Budget;
+use crate::error::Cause;
+use crate::stored::Inventory;
+
+/// The number of the tenant that a database's own collections belong to.
+pub(crate) const OWNER: u32 = 0;
 
 pub(crate) struct Storage {
-    pub(crate) streams: Arc<dyn Streams>,
-    pub(crate) scratch: Arc<dyn Scratch>,
-    /// Seals backups.
+    pub(crate) tenant: u32,
+    /// Seals the tenant's streams. The owner's is the volume key.
     pub(crate) key: VolumeKey,
     pub(crate) budget: Arc<Budget>,
+    pub(crate) scratch: Arc<dyn Scratch>,
     pub(crate) options: Options,
-    /// Held while a stored collection is loaded, so that the first is ready soon.
-    pub(crate) turn_to_load: Mutex<()>,
-    pub(crate) closing: AtomicBool,
+    common: Arc<Common>,
+    is_closing: AtomicBool,
+    /// Whether nothing more may be made durable. It is held for reading while something is.
+    is_fenced: RwLock<bool>,
+}
+
+/// What all tenants share.
+struct Common {
+    streams: Arc<dyn Streams>,
+    /// Held while a large collection is loaded, so that the first is ready soon.
+    turn_to_load: Mutex<()>,
+    last_number: AtomicU32,
 }
 
 impl Storage {
-    pub(crate) fn new(volume: Volume, options: &Options) -> Arc<Self> {
-        let volume = Arc::new(volume);
-        Arc::new(Self {
+    /// The owner's storage, and all that the volume holds.
+    pub(crate) fn open(volume: Volume, options: &Options) -> Result<(Arc<Self>, Inventory), Cause> {
+        let (inventory, volume) = (Inventory::gather(volume.list())?, Arc::new(volume));
+        let storage = Self {
+            tenant: OWNER,
             key: volume.key().clone(),
-            budget: Budget::new(Cost {
-                memory: options.memory_budget_bytes(),
-                disk: volume.capacity_bytes(),
+            budget: Budget::new(options.memory_budget_bytes(), volume.capacity_bytes()),
+            common: Arc::new(Common {
+                streams: volume.clone(),
+                turn_to_load: Mutex::default(),
+                last_number: inventory.last_number.into(),
             }),
-            streams: volume.clone(),
             scratch: volume,
             options: options.clone(),
-            turn_to_load: Mutex::default(),
-            closing: false.into(),
-        })
+            is_closing: false.into(),
+            is_fenced: RwLock::default(),
+        };
+        Ok((Arc::new(storage), inventory))
+    }
+
+    pub(crate) fn for_tenant(&self, tenant: u32, key: &VolumeKey, budget: &Arc<Budget>) -> Self {
+        Self {
+            tenant,
+            key: key.clone(),
+            budget: Arc::clone(budget),
+            scratch: Arc::clone(&self.scratch),
+            options: self.options.clone(),
+            common: Arc::clone(&self.common),
+            is_closing: false.into(),
+            is_fenced: RwLock::default(),
+        }
+    }
+
+    pub(crate) fn streams(&self) -> &dyn Streams {
+        &*self.common.streams
+    }
+
+    pub(crate) fn turn_to_load(&self) -> &Mutex<()> {
+        &self.common.turn_to_load
+    }
+
+    /// What the volume holds now, for all tenants.
+    pub(crate) fn inventory(&self) -> Result<Inventory, Cause> {
+        Inventory::gather(self.streams().list())
+    }
+
+    /// A number for a new collection.
+    pub(crate) fn next_number(&self) -> u32 {
+        self.common.last_number.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    pub(crate) fn create_stream(&self, bytes: u64) -> Result<StreamWriter, Cause> {
+        Ok(self.streams().create_under(&self.key, bytes)?)
+    }
+
+    pub(crate) fn create_log(&self, room_bytes: u64) -> Result<LogWriter, Cause> {
+        Ok(self.streams().create_log_under(&self.key, room_bytes)?)
+    }
+
+    pub(crate) fn commit(&self, change: Change) -> Result<(), Cause> {
+        Ok(self.unless_fenced(|| self.streams().commit(change))??)
+    }
+
+    /// Runs something that changes what the tenant has on the volume.
+    pub(crate) fn unless_fenced<T>(&self, change: impl FnOnce() -> T) -> Result<T, Cause> {
+        let is_fenced = (self.is_fenced.read()).unwrap_or_else(PoisonError::into_inner);
+        (!*is_fenced).then(change).ok_or(Cause::Closed)
+    }
+
+    /// Waits for the changes under way, and refuses all later ones. From then on the catalogue and
+    /// the logs tell all that the tenant has.
+    pub(crate) fn fence(&self) {
+        *(self.is_fenced.write()).unwrap_or_else(PoisonError::into_inner) = true;
+    }
+
+    /// Tells long work to stop.
+    pub(crate) fn start_closing(&self) {
+        self.is_closing.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn check_open(&self) -> Result<(), Cause> {
+        let is_closing = self.is_closing.load(Ordering::Relaxed);
+        (!is_closing).then_some(()).ok_or(Cause::Closed)
     }
 
     pub(crate) fn random_u64(&self) -> u64 {

@@ -39,11 +39,6 @@ impl LogWriter {
         (2 * FIELD_BYTES + text_bytes + TAG_BYTES).next_multiple_of(PAGE_BYTES) as u64
     }
 
-    /// The memory that the writer of a log with this much room keeps: none.
-    pub fn buffer_bytes(_room_bytes: u64) -> u64 {
-        0
-    }
-
     pub(crate) fn new(stream: Stream) -> Result<Self, DiskError> {
         let writer = Self {
             cipher: stream.cipher(Purpose::Log),

@@ -5,7 +5,7 @@ use std::io::Read;
 use crate::{ArchiveReader, DiskError, Extent, LogWriter, Stream, StreamWriter, VolumeKey};
 
 /// The most that a stream's label may hold. Every label takes this much on the disk.
-pub const MAX_LABEL_BYTES: usize = 1088;
+pub const MAX_LABEL_BYTES: usize = 256;
 
 /// Only this crate implements the traits below, so they can gain methods.
 pub(crate) mod private {

@@ -3,22 +3,19 @@
 use std::sync::Mutex;
 use std::{panic, thread};
 
-use sottovec_annsearch::{Index, IndexLoader, Layout, Sketches};
+use sottovec_annsearch::{IndexLoader, Layout, Sketches};
 use sottovec_disk::{DiskError, Stream};
 
-use super::Points;
 use super::ids::Ids;
 use super::orams::{Orams, OramsLoader};
+use super::{Oblivious, Points};
 use crate::budget::Cost;
 use crate::error::Cause;
 use crate::point::{StoredId, point_vector};
 use crate::progress::{Report, Stage};
 use crate::storage::Storage;
-use crate::stored::{Descriptor, Form, Record, Snapshot, SnapshotReader};
+use crate::stored::{Descriptor, Form, Snapshot};
 use crate::{Options, lock};
-
-/// The share of a load that reading the snapshot takes. Writing the ORAMs takes the rest.
-const READING_SHARE: f32 = 0.5;
 
 pub(crate) struct Base {
     pub(crate) snapshot: Snapshot,
@@ -32,15 +29,9 @@ pub(crate) enum Vectors {
     Oblivious(Box<Oblivious>),
 }
 
-pub(crate) struct Oblivious {
-    pub(crate) index: Index,
-    /// `None` after a failure, until they are loaded anew.
-    pub(crate) orams: Mutex<Option<Orams>>,
-}
-
 impl Options {
     pub(crate) fn is_small(&self, descriptor: &Descriptor) -> bool {
-        let bytes = u64::from(descriptor.layout.capacity()) * descriptor.point_bytes() as u64;
+        let bytes = u64::from(descriptor.layout.capacity()) * descriptor.whole_point_bytes();
         bytes < self.resident_limit_bytes
     }
 
@@ -55,16 +46,13 @@ impl Base {
     pub(crate) fn cost(descriptor: &Descriptor, options: &Options) -> Result<Cost, Cause> {
         let slots = u64::from(descriptor.slots());
         let vectors = if options.is_resident(descriptor) {
-            Cost::of_memory(slots * descriptor.point_bytes() as u64)
+            Cost::of_memory(slots * (descriptor.whole_point_bytes() + Points::ROW_OVERHEAD_BYTES))
         } else {
-            Orams::cost(&descriptor.layout)?
-                + Cost::of_memory(descriptor.layout.index_memory_bytes())
+            Orams::cost(descriptor)? + Cost::of_memory(descriptor.layout.index_memory_bytes())
         };
         Ok(vectors
-            + Cost {
-                memory: slots * (Ids::BYTES_PER_SLOT + 1) as u64,
-                disk: Stream::sealed_bytes(descriptor.snapshot_bytes()),
-            })
+            + Cost::of_memory(slots * (Ids::BYTES_PER_SLOT + 1) as u64)
+            + Cost::of_disk(Stream::sealed_bytes(descriptor.snapshot_bytes())))
     }
 
     pub(crate) fn load(
@@ -87,6 +75,17 @@ impl Base {
         &self.snapshot.descriptor.layout
     }
 
+    pub(crate) fn slots(&self) -> u32 {
+        self.snapshot.descriptor.slots()
+    }
+
+    pub(crate) fn resident(&self) -> Option<&Points> {
+        match &self.vectors {
+            Vectors::Resident(points) => Some(points),
+            Vectors::Oblivious(_) => None,
+        }
+    }
+
     pub(crate) fn oblivious(&self) -> Option<&Oblivious> {
         match &self.vectors {
             Vectors::Resident(_) => None,
@@ -103,24 +102,31 @@ impl Base {
         base.map(|base| Sketches::new(&base.index))
     }
 
+    /// Waits for evictions in flight. A thread that has made accesses must do so before it ends.
+    pub(crate) fn settle(&self) {
+        self.oblivious().into_iter().for_each(Oblivious::settle);
+    }
+
     /// Loads the ORAMs anew, if they have been discarded.
     pub(crate) fn heal(&self, storage: &Storage, report: Report<'_>) -> Result<(), Cause> {
         if let Some(base) = self.oblivious().filter(|base| lock(&base.orams).is_none()) {
-            let loader = OramsLoader::new(self.layout(), &*storage.scratch)?;
-            let loader = feed(loader, self.snapshot.read()?, report, |_| Ok(()))?;
-            *lock(&base.orams) = Some(finish(loader, report)?);
+            let loader = OramsLoader::read(&self.snapshot, storage, report, |_| Ok(()))?;
+            *lock(&base.orams) = Some(loader.finish(report)?);
         }
         Ok(())
     }
 }
 
 fn load_resident(snapshot: &Snapshot, report: Report<'_>) -> Result<(Option<Ids>, Vectors), Cause> {
-    let mut points = Points::new(snapshot.descriptor.layout.dimension());
-    snapshot.read()?.visit_all(|records, done| {
-        (records.iter()).for_each(|record| points.push(record.id, point_vector(record.point)));
+    let mut points = Points::new(snapshot.descriptor.layout.dimension(), 0);
+    let mut attachments = snapshot.read_attachments()?;
+    snapshot.read_records()?.visit_all(|records, done| {
+        for record in records {
+            points.push(record.id, point_vector(record.point), attachments.next()?);
+        }
         report(Stage::Loading, done)
     })?;
-    let ids = (0..points.len()).map(|slot| points.get(slot).0).collect();
+    let ids = points.rows().map(|row| row.id).collect();
     Ok((Ids::new(ids), Vectors::Resident(points)))
 }
 
@@ -130,11 +136,9 @@ fn load_oblivious(
     report: Report<'_>,
 ) -> Result<(Option<Ids>, Vectors), Cause> {
     let layout = &snapshot.descriptor.layout;
-    let loader = OramsLoader::new(layout, &*storage.scratch)?;
-    let mut reader = snapshot.read()?;
-    let mut index = IndexLoader::new(layout, &std::mem::take(&mut reader.model))?;
+    let mut index = IndexLoader::new(layout, &snapshot.read_model()?)?;
     let mut ids = Vec::with_capacity(layout.capacity() as usize);
-    let loader = feed(loader, reader, report, |record| {
+    let loader = OramsLoader::read(snapshot, storage, report, |record| {
         ids.push(record.id);
         Ok(index.push((record.id != StoredId::NONE).then_some(record.hint_record))?)
     })?;
@@ -143,7 +147,7 @@ fn load_oblivious(
         let sorting =
             thread::Builder::new().spawn_scoped(scope, || (Ids::new(ids), index.finish()));
         let sorting = sorting.map_err(Cause::Thread)?;
-        let orams = Mutex::new(Some(finish(loader, report)?));
+        let orams = Mutex::new(Some(loader.finish(report)?));
         let (ids, index) = sorting
             .join()
             .unwrap_or_else(|panic| panic::resume_unwind(panic));
@@ -152,27 +156,4 @@ fn load_oblivious(
             Vectors::Oblivious(Box::new(Oblivious { index, orams })),
         ))
     })
-}
-
-/// Gives the loader every record, and shows each to `observe` too.
-fn feed(
-    mut loader: OramsLoader,
-    reader: SnapshotReader<'_>,
-    report: Report<'_>,
-    mut observe: impl FnMut(&Record<'_>) -> Result<(), Cause>,
-) -> Result<OramsLoader, Cause> {
-    reader.visit_all(|records, done| {
-        for record in records {
-            observe(record)?;
-            loader.push(record)?;
-        }
-        report(Stage::Loading, READING_SHARE * done)
-    })?;
-    Ok(loader)
-}
-
-fn finish(loader: OramsLoader, report: Report<'_>) -> Result<Orams, Cause> {
-    let rest = |done| report(Stage::Loading, READING_SHARE + (1.0 - READING_SHARE) * done);
-    let orams = loader.finish(|done| drop(rest(done)))?;
-    rest(1.0).map(|()| orams)
 }

@@ -1,10 +1,11 @@
 //! The points that were written since a snapshot.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
-use sottovec_annsearch::{Metric, NodeId, NodeSet, Score, Sketched, Sketches};
+use sottovec_annsearch::{Metric, NodeId, Score, Sketched, Sketches};
 
-use super::Points;
+use super::{Points, Row};
+use crate::payload::Attachment;
 use crate::point::StoredId;
 
 /// Up to this size, scoring every point is no slower than going by their hints.
@@ -14,92 +15,64 @@ const SKETCHED_AT_ONCE: usize = 8192;
 
 /// Every upsert adds a row, even if it replaces one, so the number of rows is public.
 pub(crate) struct Delta {
-    pub(crate) rows: Rows,
-    /// Each id that a write has named, with its row unless it was deleted last.
-    latest: HashMap<StoredId, Option<u32>>,
-    /// Whether a write deleted everything that came before.
-    pub(crate) has_cleared: bool,
+    pub(crate) points: Points,
+    /// The last row of each id. Only that one can be live.
+    latest: BTreeMap<StoredId, u32>,
     /// Hints of the first rows, if the snapshot has a model.
     sketches: Option<Sketches>,
-}
-
-/// A delta's points. A clone is a cheap, fixed view.
-#[derive(Clone)]
-pub(crate) struct Rows {
-    pub(crate) points: Points,
-    dead: NodeSet,
-}
-
-impl Rows {
-    pub(crate) fn is_live(&self, row: usize) -> bool {
-        !self.dead.contains(NodeId(row as u32))
-    }
-
-    pub(crate) fn live(&self) -> impl Iterator<Item = (StoredId, &[f32])> {
-        let rows = (0..self.points.len()).filter(|&row| self.is_live(row));
-        rows.map(|row| self.points.get(row))
-    }
+    has_cleared: bool,
 }
 
 impl Delta {
-    pub(crate) fn new(dimension: usize, sketches: Option<Sketches>) -> Self {
+    /// One whose first row will have this position.
+    pub(crate) fn new(dimension: usize, first: u32, sketches: Option<Sketches>) -> Self {
         Self {
-            rows: Rows {
-                points: Points::new(dimension),
-                dead: NodeSet::default(),
-            },
-            latest: HashMap::new(),
-            has_cleared: false,
+            points: Points::new(dimension, first),
+            latest: BTreeMap::new(),
             sketches,
+            has_cleared: false,
         }
     }
 
-    /// The ids whose older points this delta replaces or deletes.
-    pub(crate) fn named_ids(&self) -> impl Iterator<Item = StoredId> {
-        self.latest.keys().copied()
+    pub(crate) fn position_of(&self, id: StoredId) -> Option<NodeId> {
+        self.latest.get(&id).map(|&row| self.points.position(row))
     }
 
-    pub(crate) fn names(&self, id: StoredId) -> bool {
-        self.latest.contains_key(&id)
+    /// The last row of each id from `first` on, in the order of the ids.
+    pub(crate) fn in_id_order(&self, first: StoredId) -> impl Iterator<Item = (StoredId, NodeId)> {
+        (self.latest.range(first..)).map(|(&id, &row)| (id, self.points.position(row)))
     }
 
-    pub(crate) fn vector(&self, id: StoredId) -> Option<&[f32]> {
-        let row = (*self.latest.get(&id)?)? as usize;
-        self.rows.is_live(row).then(|| self.rows.points.get(row).1)
+    /// The rows that no later one has replaced.
+    pub(crate) fn latest_rows(&self) -> impl Iterator<Item = Row<'_>> {
+        (self.points.rows()).filter(|row| self.position_of(row.id) == Some(row.position))
     }
 
-    /// Deletes this delta's point of that id, and says whether there was one.
-    pub(crate) fn kill(&mut self, id: StoredId) -> bool {
-        let row = self.latest.get(&id).copied().flatten();
-        row.is_some_and(|row| self.rows.dead.insert(NodeId(row)))
-    }
-
-    pub(crate) fn kill_all(&mut self) {
-        self.rows.dead = NodeSet::first(self.rows.points.len() as u32);
-    }
-
-    /// Deletes all that came before. What comes next may be nothing like what the model knows.
-    pub(crate) fn clear(&mut self) {
-        self.kill_all();
+    /// Notes that all points were deleted. What comes next may be nothing like what the model knows.
+    pub(crate) fn forget_model(&mut self) {
         (self.has_cleared, self.sketches) = (true, None);
     }
 
-    /// Adds a point whose id has no live row.
-    pub(crate) fn push(&mut self, id: StoredId, vector: impl Iterator<Item = f32>) {
-        self.latest.insert(id, Some(self.rows.points.len() as u32));
-        self.rows.points.push(id, vector);
+    pub(crate) fn has_forgotten_model(&self) -> bool {
+        self.has_cleared
     }
 
-    pub(crate) fn note_deletion(&mut self, id: StoredId) {
-        self.latest.insert(id, None);
+    pub(crate) fn push(
+        &mut self,
+        id: StoredId,
+        vector: impl Iterator<Item = f32>,
+        attachment: Attachment,
+    ) {
+        self.latest.insert(id, self.points.len() as u32);
+        self.points.push(id, vector, attachment);
     }
 
     /// Hints for the next rows that lack them, if they are worth making.
     pub(crate) fn sketch(&self) -> Option<Sketched> {
-        let (sketches, points) = (self.sketches.as_ref()?, &self.rows.points);
+        let (sketches, points) = (self.sketches.as_ref()?, &self.points);
         let count = (points.len() - sketches.points()).min(SKETCHED_AT_ONCE);
-        let rows = (sketches.points()..).take(count - count % Sketches::BATCH_POINTS);
-        let vectors: Vec<_> = rows.map(|row| points.get(row).1).collect();
+        let rows = (sketches.points() as u32..).take(count - count % Sketches::BATCH_POINTS);
+        let vectors: Vec<_> = (rows.map(|row| points.get(points.position(row)).vector)).collect();
         (!vectors.is_empty() && points.vector_bytes() > EXACT_BYTES_MAX)
             .then(|| sketches.sketch(&vectors))
     }
@@ -110,20 +83,27 @@ impl Delta {
         }
     }
 
-    /// The best `limit` live rows for a prepared query, from among so many `candidates`.
+    /// The best `limit` rows that are `allowed`, for a prepared query. Given a number of
+    /// `candidates`, it may go by hints and score only so many exactly.
     pub(crate) fn nearest(
         &self,
         metric: Metric,
         query: &[f32],
         limit: usize,
-        candidates: usize,
-    ) -> Vec<(Score, usize)> {
-        let Rows { points, .. } = &self.rows;
-        let sketches = self.sketches.as_ref().filter(|s| s.points() > 0);
-        let is_live = |row: u32| self.rows.is_live(row as usize);
-        let shortlist = sketches.map(|sketches| sketches.shortlist(query, candidates, is_live));
-        let unsketched = sketches.map_or(0, Sketches::points) as u32..points.len() as u32;
-        let rows = (shortlist.into_iter().flatten()).chain(unsketched.filter(|&row| is_live(row)));
-        points.nearest(metric, query, rows.map(|row| row as usize), limit)
+        candidates: Option<usize>,
+        allowed: impl Fn(NodeId) -> bool,
+    ) -> Vec<(Score, NodeId)> {
+        let points = &self.points;
+        let is_allowed = |row: u32| allowed(points.position(row));
+        let (sketched, shortlist) = match self.sketches.as_ref().zip(candidates) {
+            Some((sketches, count)) if sketches.points() > 0 => {
+                let shortlist = sketches.shortlist(query, count, is_allowed);
+                (sketches.points() as u32, shortlist)
+            }
+            _ => (0, Vec::new()),
+        };
+        let unsketched = (sketched..points.len() as u32).filter(|&row| is_allowed(row));
+        let rows = shortlist.into_iter().chain(unsketched);
+        points.nearest(metric, query, rows.map(|row| points.position(row)), limit)
     }
 }

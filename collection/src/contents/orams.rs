@@ -1,87 +1,173 @@
-//! A snapshot's two ORAMs, and their shapes.
+//! A snapshot's three ORAMs: their shapes, their load, and their end.
 
 use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex};
 
-use sottovec_annsearch::{Layout, Start};
-use sottovec_disk::Scratch;
-use sottovec_oram::{Loader, Oram, OramError, Shape};
+use sottovec_annsearch::{Index, NodeId, Start};
+use sottovec_oram::{Access, BlockId, Loader, Oram, OramError, Shape};
 
 use crate::budget::Cost;
+use crate::error::Cause;
 use crate::lock;
-use crate::point::point_bytes;
-use crate::stored::Record;
+use crate::progress::{Report, Stage};
+use crate::storage::Storage;
+use crate::stored::{Descriptor, Record, Snapshot};
 
 const REMEMBERED_SHAPES_MAX: usize = 4096;
+/// The share of a load that reading the snapshot takes. Writing the ORAMs takes the rest.
+const READING_SHARE: f32 = 0.5;
+
+/// What stands in for a snapshot that is not resident.
+pub(crate) struct Oblivious {
+    pub(crate) index: Index,
+    /// `None` after a failure, until they are loaded anew.
+    pub(super) orams: Mutex<Option<Orams>>,
+}
+
+impl Oblivious {
+    /// Any failure discards the ORAMs, since a retry would read the same slots.
+    pub(crate) fn with_orams<T>(
+        &self,
+        access: impl FnOnce(&mut Orams) -> Result<T, OramError>,
+    ) -> Result<T, Cause> {
+        let mut orams = lock(&self.orams);
+        let outcome = orams.as_mut().ok_or(OramError::Discarded).and_then(access);
+        outcome.map_err(|cause| {
+            *orams = None;
+            Cause::OramsFailed(cause)
+        })
+    }
+
+    pub(super) fn settle(&self) {
+        if let Some(orams) = &mut *lock(&self.orams) {
+            let always = [&mut orams.traversal, &mut orams.refinement];
+            (always.into_iter().chain(&mut orams.payloads)).for_each(Oram::settle);
+        }
+    }
+}
 
 pub(crate) struct Orams {
     pub(crate) traversal: Oram,
     pub(crate) refinement: Oram,
+    /// `None` while the payload class is 0.
+    payloads: Option<Oram>,
 }
 
 impl Orams {
     /// What they take at their most, which is while they are loaded.
-    pub(crate) fn cost(layout: &Layout) -> Result<Cost, OramError> {
-        let [traversal, refinement] = shapes(layout)?.map(|shape| Cost {
-            memory: shape.memory_bytes() + shape.load_memory_bytes(),
-            disk: shape.disk_bytes() + shape.load_disk_bytes(),
-        });
-        Ok(traversal + refinement)
+    pub(super) fn cost(descriptor: &Descriptor) -> Result<Cost, OramError> {
+        let mut cost = Cost::default();
+        for block_bytes in block_sizes(descriptor).into_iter().filter(|&size| size > 0) {
+            let shape = shape(descriptor, block_bytes)?;
+            cost = cost
+                + Cost::of_memory(shape.memory_bytes() + shape.load_memory_bytes())
+                + Cost::of_disk(shape.disk_bytes() + shape.load_disk_bytes());
+        }
+        Ok(cost)
+    }
+
+    pub(super) fn refinement(&mut self) -> &mut Oram {
+        &mut self.refinement
+    }
+
+    pub(super) fn payloads(&mut self) -> &mut Oram {
+        self.payloads.as_mut().expect("the payload class is not 0")
     }
 }
 
-/// Takes every slot, empty or not, so its I/O follows from the layout alone.
-pub(crate) struct OramsLoader {
+/// One batch: a block for each entry, and for each `None` a dummy access and zeros.
+pub(crate) fn read_blocks<'a>(
+    oram: &mut Oram,
+    wanted: impl Iterator<Item = &'a Option<NodeId>>,
+    block_bytes: usize,
+) -> Result<Vec<u8>, OramError> {
+    let access =
+        |node: &Option<NodeId>| node.map_or(Access::Padding, |node| Access::Read(BlockId(node.0)));
+    let accesses: Vec<_> = wanted.map(access).collect();
+    let mut blocks = vec![0; accesses.len() * block_bytes];
+    oram.access(&accesses, &mut blocks)?;
+    Ok(blocks)
+}
+
+/// Takes every slot, empty or not, so its I/O follows from the descriptor alone.
+pub(super) struct OramsLoader {
     traversal: Loader,
     refinement: Loader,
+    payloads: Option<Loader>,
 }
 
 impl OramsLoader {
-    pub(crate) fn new(layout: &Layout, scratch: &dyn Scratch) -> Result<Self, OramError> {
-        let [traversal, refinement] = shapes(layout)?;
-        Ok(Self {
-            traversal: Loader::new(traversal, scratch)?,
-            refinement: Loader::new(refinement, scratch)?,
-        })
+    /// Reads the whole snapshot but its model, and shows each record to `observe` too.
+    pub(super) fn read(
+        snapshot: &Snapshot,
+        storage: &Storage,
+        report: Report<'_>,
+        mut observe: impl FnMut(&Record<'_>) -> Result<(), Cause>,
+    ) -> Result<Self, Cause> {
+        let descriptor = &snapshot.descriptor;
+        let loader = |block_bytes| Loader::new(shape(descriptor, block_bytes)?, &*storage.scratch);
+        let [traversal, refinement, payloads] = block_sizes(descriptor);
+        let mut this = Self {
+            traversal: loader(traversal)?,
+            refinement: loader(refinement)?,
+            payloads: (payloads > 0).then(|| loader(payloads)).transpose()?,
+        };
+        let mut attachments = snapshot.read_attachments()?;
+        snapshot.read_records()?.visit_all(|records, done| {
+            for record in records {
+                observe(record)?;
+                this.traversal.push(record.traversal_block)?;
+                this.refinement.push(record.point)?;
+                if let Some(payloads) = &mut this.payloads {
+                    payloads.push(attachments.next_record()?)?;
+                }
+            }
+            report(Stage::Loading, READING_SHARE * done)
+        })?;
+        Ok(this)
     }
 
-    pub(crate) fn push(&mut self, record: &Record<'_>) -> Result<(), OramError> {
-        self.traversal.push(record.traversal_block)?;
-        self.refinement.push(record.point)
+    pub(super) fn finish(self, report: Report<'_>) -> Result<Orams, Cause> {
+        let rest = |done| report(Stage::Loading, READING_SHARE + (1.0 - READING_SHARE) * done);
+        let finish = |loader: Loader, start: f32, end: f32| {
+            loader.finish(|done| drop(rest(start + (end - start) * done)))
+        };
+        let orams = Orams {
+            traversal: finish(self.traversal, 0.0, 0.25)?,
+            refinement: finish(self.refinement, 0.25, 0.75)?,
+            payloads: (self.payloads.map(|loader| finish(loader, 0.75, 1.0))).transpose()?,
+        };
+        rest(1.0).map(|()| orams)
     }
+}
 
-    pub(crate) fn finish(self, progress: impl Fn(f32)) -> Result<Orams, OramError> {
-        Ok(Orams {
-            traversal: self.traversal.finish(|done| progress(done / 3.0))?,
-            refinement: (self.refinement).finish(|done| progress((1.0 + 2.0 * done) / 3.0))?,
-        })
-    }
+fn block_sizes(descriptor: &Descriptor) -> [usize; 3] {
+    [
+        descriptor.layout.traversal_block_bytes(),
+        descriptor.point_bytes(),
+        descriptor.payload_class.record_bytes(),
+    ]
 }
 
 /// Shapes are not stored, so a release may plan better ones. They are remembered, as every write
 /// asks what the next merge would take, and planning takes milliseconds.
-fn shapes(layout: &Layout) -> Result<[Shape; 2], OramError> {
+fn shape(descriptor: &Descriptor, block_bytes: usize) -> Result<Shape, OramError> {
     type Facts = (bool, u32, usize);
     static PLANNED: LazyLock<Mutex<HashMap<Facts, Shape>>> = LazyLock::new(Mutex::default);
 
-    let shape = |block_bytes| {
-        let (is_paper, blocks) = (layout.start() == Start::Medoid, layout.capacity());
-        if let Some(shape) = lock(&PLANNED).get(&(is_paper, blocks, block_bytes)) {
-            return Ok(shape.clone());
-        }
-        let shape = match is_paper {
-            true => Shape::paper(blocks, block_bytes)?,
-            false => Shape::plan(blocks, block_bytes, None)?,
-        };
-        let mut planned = lock(&PLANNED);
-        if planned.len() == REMEMBERED_SHAPES_MAX {
-            planned.clear();
-        }
-        planned.insert((is_paper, blocks, block_bytes), shape.clone());
-        Ok::<_, OramError>(shape)
+    let layout = &descriptor.layout;
+    let (is_paper, blocks) = (layout.start() == Start::Medoid, layout.capacity());
+    if let Some(shape) = lock(&PLANNED).get(&(is_paper, blocks, block_bytes)) {
+        return Ok(shape.clone());
+    }
+    let shape = match is_paper {
+        true => Shape::paper(blocks, block_bytes)?,
+        false => Shape::plan(blocks, block_bytes, None)?,
     };
-    Ok([
-        shape(layout.traversal_block_bytes())?,
-        shape(point_bytes(layout.dimension()))?,
-    ])
+    let mut planned = lock(&PLANNED);
+    if planned.len() == REMEMBERED_SHAPES_MAX {
+        planned.clear();
+    }
+    planned.insert((is_paper, blocks, block_bytes), shape.clone());
+    Ok(shape)
 }

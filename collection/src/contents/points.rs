@@ -1,19 +1,24 @@
 //! Points in memory, and their exact search.
 
-use std::collections::BinaryHeap;
 use std::sync::Arc;
 
-use sottovec_annsearch::{Metric, Score};
+use sottovec_annsearch::{Metric, NodeId, Score};
 
+use super::Best;
+use crate::payload::Attachment;
 use crate::point::StoredId;
 
 const CHUNK_COMPONENTS: usize = 1 << 15;
+/// A write copies the last chunk if a clone shares it.
+const CHUNK_ROWS_MAX: usize = 1 << 10;
 
 /// A list of points that only grows. Clones share all but their last chunks, so one is a cheap,
 /// fixed view for a merge or an export, and growing never moves what is there.
 #[derive(Clone)]
 pub(crate) struct Points {
     dimension: usize,
+    /// The position of the first row.
+    pub(crate) first: u32,
     /// A chunk holds two to this power of rows.
     shift: u32,
     chunks: Vec<Arc<Chunk>>,
@@ -24,13 +29,27 @@ pub(crate) struct Points {
 struct Chunk {
     ids: Vec<StoredId>,
     components: Vec<f32>,
+    attachments: Vec<Attachment>,
+}
+
+/// A point as it was written. A patch may have changed its payload since.
+#[derive(Clone, Copy)]
+pub(crate) struct Row<'a> {
+    pub(crate) position: NodeId,
+    pub(crate) id: StoredId,
+    pub(crate) vector: &'a [f32],
+    pub(crate) attachment: &'a Attachment,
 }
 
 impl Points {
-    pub(crate) fn new(dimension: usize) -> Self {
+    /// What a row takes besides its stored form: the handles and headers of its two texts.
+    pub(crate) const ROW_OVERHEAD_BYTES: u64 = size_of::<Attachment>() as u64 + 32;
+
+    pub(crate) fn new(dimension: usize, first: u32) -> Self {
         Self {
             dimension,
-            shift: (CHUNK_COMPONENTS / dimension).ilog2(),
+            first,
+            shift: (CHUNK_COMPONENTS / dimension).min(CHUNK_ROWS_MAX).ilog2(),
             chunks: Vec::new(),
             len: 0,
         }
@@ -40,11 +59,29 @@ impl Points {
         self.len
     }
 
+    /// The position after its last row.
+    pub(crate) fn end(&self) -> u32 {
+        self.first + self.len as u32
+    }
+
+    pub(crate) fn position(&self, row: u32) -> NodeId {
+        NodeId(self.first + row)
+    }
+
+    pub(crate) fn positions(&self) -> impl Iterator<Item = NodeId> + Clone + use<> {
+        (self.first..self.end()).map(NodeId)
+    }
+
     pub(crate) fn vector_bytes(&self) -> usize {
         self.len * self.dimension * size_of::<f32>()
     }
 
-    pub(crate) fn push(&mut self, id: StoredId, vector: impl Iterator<Item = f32>) {
+    pub(crate) fn push(
+        &mut self,
+        id: StoredId,
+        vector: impl Iterator<Item = f32>,
+        attachment: Attachment,
+    ) {
         let rows = 1 << self.shift;
         if self.len.is_multiple_of(rows) {
             // The first grows as it fills, since most collections are small.
@@ -52,37 +89,43 @@ impl Points {
             self.chunks.push(Arc::new(Chunk {
                 ids: Vec::with_capacity(room),
                 components: Vec::with_capacity(room * self.dimension),
+                attachments: Vec::with_capacity(room),
             }));
         }
         let chunk = Arc::make_mut(&mut self.chunks[self.len >> self.shift]);
         chunk.ids.push(id);
         chunk.components.extend(vector);
+        chunk.attachments.push(attachment);
         self.len += 1;
     }
 
-    pub(crate) fn get(&self, row: usize) -> (StoredId, &[f32]) {
+    pub(crate) fn get(&self, position: NodeId) -> Row<'_> {
+        let row = (position.0 - self.first) as usize;
         let (chunk, place) = (&self.chunks[row >> self.shift], row % (1 << self.shift));
-        let vector = &chunk.components[place * self.dimension..][..self.dimension];
-        (chunk.ids[place], vector)
+        Row {
+            position,
+            id: chunk.ids[place],
+            vector: &chunk.components[place * self.dimension..][..self.dimension],
+            attachment: &chunk.attachments[place],
+        }
     }
 
-    /// The best `limit` of `rows` for a prepared query: best first, and ties by row.
+    pub(crate) fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
+        self.positions().map(|position| self.get(position))
+    }
+
+    /// The best `limit` of `positions`, for a prepared query.
     pub(crate) fn nearest(
         &self,
         metric: Metric,
         query: &[f32],
-        rows: impl Iterator<Item = usize>,
+        positions: impl Iterator<Item = NodeId>,
         limit: usize,
-    ) -> Vec<(Score, usize)> {
-        let mut best = BinaryHeap::new();
-        for row in rows {
-            let scored = (metric.score(query, self.get(row).1), row);
-            if best.len() < limit {
-                best.push(scored);
-            } else if let Some(mut worst) = best.peek_mut().filter(|worst| scored < **worst) {
-                *worst = scored;
-            }
+    ) -> Vec<(Score, NodeId)> {
+        let mut best = Best::new(limit);
+        for position in positions {
+            best.offer(metric.score(query, self.get(position).vector), position);
         }
-        best.into_sorted_vec()
+        best.into_sorted()
     }
 }

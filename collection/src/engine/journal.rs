@@ -2,19 +2,24 @@
 
 use std::sync::Arc;
 
-use sottovec_disk::{Change, LogWriter, PAGE_BYTES};
+use sottovec_disk::{Change, LogWriter};
 
+use super::footprint::{Footprint, is_parkable, segment_cost, stored_cost};
 use crate::budget::{Booking, Cost};
 use crate::error::Cause;
-use crate::plan::{Tally, peak_cost};
+use crate::payload::PayloadClass;
+use crate::plan::Tally;
+use crate::settings::check_points;
 use crate::storage::Storage;
-use crate::stored::{Descriptor, Edit, Form, Segment, Snapshot, Stored};
+use crate::stored::{Descriptor, Edit, Form, Manifest, Segment, Snapshot, Stored};
 
 /// The log may grow to this share of the snapshot's points. A merge rewrites them all, so this sets
 /// the bytes written for each byte stored.
 const LOG_SHARE: u64 = 4;
 /// A smaller log is not worth a merge.
 const LOG_LIMIT_MIN: u64 = 4 << 20;
+/// Except that a resident snapshot is cheap to merge, and wakes sooner with a short log.
+const RESIDENT_LOG_LIMIT_MIN: u64 = 256 << 10;
 /// Two deltas and the merge of one take about five times the limit, and must leave room for more.
 const BUDGET_SHARE: u64 = 16;
 
@@ -22,18 +27,7 @@ const BUDGET_SHARE: u64 = 16;
 const SEGMENT_BYTES_MIN: u64 = 64 << 10;
 const SEGMENT_BYTES_MAX: u64 = 8 << 20;
 
-/// A stream's entry in two generations of both catalogues, with room for it to be scattered.
-pub(crate) const LISTING_COST: Cost = Cost {
-    memory: 4 << 10,
-    disk: 8 << 10,
-};
-/// A thread, its queue, a log's ring and the first pages of a delta.
-const FIXED_COST: Cost = Cost {
-    memory: 128 << 10,
-    disk: 0,
-};
-
-pub(crate) struct Journal {
+pub(super) struct Journal {
     storage: Arc<Storage>,
     stored: Stored,
     /// Appends to the last segment, which has so many records, if this process started it.
@@ -41,6 +35,10 @@ pub(crate) struct Journal {
     /// The writes that are being merged, and the number of segments that hold them.
     frozen: Option<(Tally, usize)>,
     active: Tally,
+    /// Whether the log has been read, so that the tallies are right.
+    pub(super) is_replayed: bool,
+    is_awake: bool,
+    columns: usize,
     booking: Booking,
     state: State,
 }
@@ -60,6 +58,8 @@ pub(crate) struct Backlog {
     pub(crate) fill: f32,
     pub(crate) is_frozen: bool,
     pub(crate) wants_merge: bool,
+    /// What has been booked for the next merge.
+    pub(crate) merge_memory: u64,
 }
 
 impl Journal {
@@ -68,6 +68,7 @@ impl Journal {
         storage: Arc<Storage>,
         stored: Stored,
         booking: Booking,
+        is_new: bool,
     ) -> Result<Self, Cause> {
         let mut journal = Self {
             storage,
@@ -75,19 +76,31 @@ impl Journal {
             writer: None,
             frozen: None,
             active: Tally::default(),
+            is_replayed: is_new,
+            is_awake: is_new,
+            columns: 0,
             booking,
             state: State::Open,
         };
         let cost = journal.resting_cost()?;
-        if journal.booking.resize(cost).is_err() {
-            journal.booking.set(Cost::of_disk(cost.disk));
+        if is_new {
+            journal.booking.set(cost);
+        } else if journal.booking.resize(cost).is_err() {
+            let cost = stored_cost(&journal.stored, &journal.storage.options)?;
+            journal.booking.set(cost);
         }
         Ok(journal)
     }
 
-    /// What a collection takes before it has a log.
-    pub(crate) fn cost_of(descriptor: &Descriptor, storage: &Storage) -> Result<Cost, Cause> {
-        Ok(peak_cost(descriptor, [].iter(), &storage.options)? + LISTING_COST + FIXED_COST)
+    pub(crate) fn is_parkable(&self) -> bool {
+        is_parkable(self.descriptor())
+    }
+
+    pub(crate) fn payload_class(&self) -> PayloadClass {
+        let tallies = self.frozen().into_iter().chain([self.active]);
+        tallies.fold(self.descriptor().payload_class, |class, tally| {
+            class.max(tally.payload_class)
+        })
     }
 
     pub(crate) fn snapshot(&self) -> &Snapshot {
@@ -95,7 +108,7 @@ impl Journal {
     }
 
     fn descriptor(&self) -> &Descriptor {
-        &self.stored.snapshot.descriptor
+        self.stored.descriptor()
     }
 
     /// The collection as of now. Later appends do not show in it.
@@ -108,15 +121,35 @@ impl Journal {
         Ok(stored)
     }
 
-    pub(crate) fn book_for_loading(&mut self) -> Result<(), Cause> {
-        let cost = self.resting_cost()?;
-        self.booking.resize(cost)
+    pub(crate) fn book_for_waking(&mut self, columns: usize) -> Result<(), Cause> {
+        self.is_awake = true;
+        self.book_columns(columns)
+            .inspect_err(|_| self.is_awake = false)
+    }
+
+    pub(crate) fn book_columns(&mut self, columns: usize) -> Result<(), Cause> {
+        let earlier = std::mem::replace(&mut self.columns, columns);
+        // A merge that has been promised keeps its room.
+        let merges = self.booking.cost().merge_memory > 0 && !self.active.is_empty();
+        let cost = self.cost(&self.active, merges);
+        (cost.and_then(|cost| self.booking.resize(cost))).inspect_err(|_| self.columns = earlier)
+    }
+
+    pub(crate) fn note_parked(&mut self) {
+        self.is_awake = false;
+        self.booking.set(Cost {
+            awake_memory: 0,
+            ..self.booking.cost()
+        });
     }
 
     /// Takes note of what the log was found to hold. The `counts` of its segments' records go into
     /// the catalogue, so that no later opening can find more or fewer.
     pub(crate) fn replayed(&mut self, log: Tally, counts: &[u32]) -> Result<(), Cause> {
         self.check_listed()?;
+        if self.is_replayed {
+            return Ok(());
+        }
         let mut stored = self.stored.clone();
         if stored
             .segments
@@ -128,7 +161,7 @@ impl Journal {
             }
             self.commit(stored, Change::default())?;
         }
-        self.active = log;
+        (self.active, self.is_replayed) = (log, true);
         // With less room than before the restart, it can still be read.
         let (resting, merging) = (self.resting_cost()?, self.cost(&log, !log.is_empty())?);
         if self.booking.resize(merging).is_err() {
@@ -140,13 +173,16 @@ impl Journal {
     /// Makes a record durable, if there is room for it and for the merge that will take it.
     pub(crate) fn append(&mut self, record: &[u8], edits: &[Edit<'_>]) -> Result<(), Cause> {
         self.check_writable()?;
-        let (active, bytes) = (
-            self.active.with(record, edits),
-            LogWriter::record_bytes(record.len()),
-        );
+        if !self.is_replayed {
+            return Err(Cause::Loading);
+        }
+        let active = self.active.with(record, edits);
+        let frozen_upserts = self.frozen().map_or(0, |tally| tally.upserts);
+        check_points((active.points_max(self.descriptor()) + frozen_upserts) as usize)?;
+        let bytes = LogWriter::record_bytes(record.len());
         let fits = (self.writer.as_ref()).is_some_and(|(writer, _)| bytes <= writer.free_bytes());
         let room = (self.active.log_bytes).clamp(SEGMENT_BYTES_MIN, SEGMENT_BYTES_MAX);
-        let new_segment = (!fits).then_some(room.max(bytes + PAGE_BYTES as u64));
+        let new_segment = (!fits).then_some(room.max(Segment::room_for(record.len())));
         let cost = self.cost(&active, true)? + new_segment.map_or_else(Cost::default, segment_cost);
         self.booking.resize(cost)?;
         if let Some(room) = new_segment {
@@ -154,7 +190,7 @@ impl Journal {
         }
 
         let (writer, records) = self.writer.as_mut().expect("a segment has been started");
-        if let Err(error) = writer.append(record) {
+        if let Err(error) = self.storage.unless_fenced(|| writer.append(record))? {
             self.state = State::InDoubt;
             return Err(error.into());
         }
@@ -164,7 +200,7 @@ impl Journal {
     }
 
     fn start_segment(&mut self, room_bytes: u64) -> Result<(), Cause> {
-        let writer = self.storage.streams.create_log(room_bytes)?;
+        let writer = self.storage.create_log(room_bytes)?;
         let mut stored = self.pin()?;
         stored.segments.push(Segment {
             stream: writer.stream().clone(),
@@ -176,18 +212,29 @@ impl Journal {
     }
 
     pub(crate) fn backlog(&self) -> Backlog {
-        let descriptor = self.descriptor();
-        let points_bytes = u64::from(descriptor.slots()) * descriptor.point_bytes() as u64;
-        let limit = (points_bytes / LOG_SHARE)
-            .max(LOG_LIMIT_MIN)
-            .min(self.storage.budget.limit.memory / BUDGET_SHARE)
-            .min(self.storage.options.delta_limit_bytes.unwrap_or(u64::MAX));
-        let fill = self.active.weight(descriptor) as f32 / limit.max(1) as f32;
+        let fill = self.active.fill(self.descriptor(), self.log_limit_bytes());
         Backlog {
             fill,
             is_frozen: self.frozen.is_some(),
             wants_merge: self.frozen.is_some() || fill >= 1.0 || self.lacks_index(),
+            merge_memory: self.booking.cost().merge_memory,
         }
+    }
+
+    fn log_limit_bytes(&self) -> u64 {
+        let (mut descriptor, options) = (self.descriptor().clone(), &self.storage.options);
+        descriptor.payload_class = self.payload_class();
+        let class_bytes = u64::from(descriptor.layout.capacity()) * descriptor.whole_point_bytes();
+        let least = match options.is_small(&descriptor) {
+            true => RESIDENT_LOG_LIMIT_MIN
+                .max(class_bytes / 2)
+                .min(LOG_LIMIT_MIN),
+            false => LOG_LIMIT_MIN,
+        };
+        (u64::from(descriptor.slots()) * descriptor.whole_point_bytes() / LOG_SHARE)
+            .max(least)
+            .min(self.storage.budget.memory_limit() / BUDGET_SHARE)
+            .min(options.delta_limit_bytes.unwrap_or(u64::MAX))
     }
 
     /// As after a restart with a lower limit for resident collections.
@@ -222,10 +269,14 @@ impl Journal {
         let mut replaced = self.stored.clone();
         let (_, frozen_segments) = self.frozen.expect("a merge starts by freezing");
         let stored = Stored {
+            manifest: self.stored.manifest.clone(),
             snapshot: merged,
             segments: replaced.segments.split_off(frozen_segments),
         };
-        self.commit(stored, removal(&replaced))?;
+        let mut change = Change::default();
+        change.remove(&replaced.snapshot.stream);
+        (replaced.segments.iter()).for_each(|segment| change.remove(&segment.stream));
+        self.commit(stored, change)?;
         self.frozen = None;
         Ok(replaced)
     }
@@ -244,17 +295,29 @@ impl Journal {
         self.commit(stored, Change::default())
     }
 
+    pub(crate) fn set_manifest(&mut self, manifest: &Manifest) -> Result<(), Cause> {
+        self.check_writable()?;
+        let mut booking = Booking::new(&self.storage.budget);
+        booking.resize(Cost::of_disk(manifest.encode().len() as u64))?;
+        let (mut stored, mut change) = (self.stored.clone(), Change::default());
+        change.remove(&stored.manifest);
+        stored.manifest = manifest.store(&self.storage)?;
+        self.commit(stored, change)
+    }
+
     /// Takes the whole collection off the volume.
     pub(crate) fn remove(&mut self) -> Result<(), Cause> {
         self.check_listed()?;
-        self.storage.streams.commit(removal(&self.stored))?;
+        let mut change = Change::default();
+        self.stored.unlist(&mut change);
+        self.storage.commit(change)?;
         self.state = State::Dropped;
         Ok(())
     }
 
     fn commit(&mut self, stored: Stored, mut change: Change) -> Result<(), Cause> {
         stored.list(&mut change);
-        self.storage.streams.commit(change)?;
+        self.storage.commit(change)?;
         self.stored = stored;
         Ok(())
     }
@@ -265,18 +328,14 @@ impl Journal {
 
     /// The room for the collection with these `active` writes, and if `merges`, for merging them.
     fn cost(&self, active: &Tally, merges: bool) -> Result<Cost, Cause> {
-        let (descriptor, frozen) = (self.descriptor(), self.frozen());
-        // One more merge must fit after these, or a collection could grow into a class in which
-        // not even a delete does.
-        let afterwards = Tally::of_one_delete();
-        let merges = frozen
-            .iter()
-            .chain([active, &afterwards].into_iter().filter(|_| merges));
-        let deltas = (frozen.iter().chain([active])).map(|tally| tally.delta_cost(descriptor));
-        let segments = (self.stored.segments.iter()).map(|s| segment_cost(s.stream.room_bytes()));
-        let snapshots = peak_cost(descriptor, merges, &self.storage.options)?;
-        let fixed = snapshots + LISTING_COST + FIXED_COST;
-        Ok(deltas.chain(segments).fold(fixed, |sum, cost| sum + cost))
+        let footprint = Footprint {
+            stored: &self.stored,
+            frozen: self.frozen.as_ref().map(|(tally, _)| tally),
+            active,
+            columns: self.columns,
+            is_awake: self.is_awake,
+        };
+        footprint.cost(merges, &self.storage.options)
     }
 
     fn check_listed(&self) -> Result<(), Cause> {
@@ -291,14 +350,4 @@ impl Journal {
             .then_some(())
             .ok_or(sottovec_disk::DiskError::ReadOnly.into())
     }
-}
-
-pub(crate) fn segment_cost(room_bytes: u64) -> Cost {
-    Cost::of_disk(room_bytes) + Cost::of_memory(LogWriter::buffer_bytes(room_bytes)) + LISTING_COST
-}
-
-fn removal(stored: &Stored) -> Change {
-    let mut change = Change::default();
-    stored.streams().for_each(|stream| change.remove(stream));
-    change
 }

@@ -1,40 +1,60 @@
-//! One collection's whole logic, with no clock and no thread that outlives a call: loading, writing and merging here,
-//! and reading in [`Reader`]. The three may run at once. `live` gives them threads, and the
-//! simulation interleaves them under a seed.
+//! One collection's whole logic, with no clock and no thread that outlives a call. Loading, parking
+//! and merging are here, and reading is in [`Reader`]. Reads, writes and a merge may run at once.
+//! `live` gives them threads, and the simulation interleaves them under a seed.
 
+mod filtering;
+mod footprint;
 mod journal;
+mod lookup;
+mod mmr;
 mod reader;
+mod search;
+mod writing;
 
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard};
 
 use sottovec_annsearch::Layout;
 use sottovec_disk::Change;
 
-pub(crate) use self::journal::{Backlog, Journal, segment_cost};
-pub(crate) use self::reader::{Reader, Task};
-use crate::budget::Booking;
-use crate::contents::{Base, Contents};
+pub(crate) use self::filtering::MAX_INDEXES;
+pub(crate) use self::footprint::{LISTING_COST, new_collection_cost, segment_cost, stored_cost};
+pub(crate) use self::journal::Backlog;
+use self::journal::Journal;
+pub(crate) use self::reader::{Reader, Reply, Task};
+use crate::budget::{Booking, InUse, Parkable, Usage};
+use crate::contents::{Base, Contents, Origins};
 use crate::error::Cause;
-use crate::lock;
 use crate::merge::Merge;
 use crate::plan::{Plan, Tally};
 use crate::progress::Report;
-use crate::settings::check_points;
 use crate::storage::Storage;
-use crate::stored::{Descriptor, Edit, Snapshot, Stored};
+use crate::stored::{Descriptor, Edit, Manifest, Snapshot, Stored};
+use crate::{FieldPath, lock, try_lock};
 
 pub(crate) struct Engine {
     pub(crate) number: u32,
     /// The collection's settings. Its capacity and lists may have changed since.
     pub(crate) layout: Layout,
+    pub(crate) name: String,
+    pub(crate) notes: Arc<str>,
     pub(crate) storage: Arc<Storage>,
-    /// Held across I/O, and by everything that changes `contents`. It is locked first.
+    /// Held by everything that changes `contents`, also across its I/O. It is locked first.
+    turn: Mutex<Turn>,
+    /// Held across appends and commits. It is locked second.
     journal: Mutex<Journal>,
-    /// Never held across I/O. `None` until the collection is loaded.
+    /// `None` until the collection is loaded, and while it is parked.
     contents: RwLock<Option<Contents>>,
+    usage: Arc<Usage>,
     /// The journal's, for readers. 0 stands for none.
     effort: AtomicU32,
+}
+
+/// The right to change a collection, and what it remembers of its fields while it is parked.
+struct Turn {
+    manifest: Manifest,
+    /// Those that have columns, oldest first.
+    fields: Vec<FieldPath>,
 }
 
 impl Engine {
@@ -43,44 +63,60 @@ impl Engine {
     pub(crate) fn new(
         storage: &Arc<Storage>,
         stored: Stored,
+        manifest: Manifest,
         booking: Booking,
         loaded: Option<Base>,
-    ) -> Result<Self, Cause> {
-        let descriptor = &stored.snapshot.descriptor;
-        Ok(Self {
+    ) -> Result<Arc<Self>, Cause> {
+        let descriptor = stored.descriptor().clone();
+        let journal = Journal::new(Arc::clone(storage), stored, booking, loaded.is_some())?;
+        let engine = Arc::new(Self {
             number: descriptor.number,
             layout: descriptor.layout,
+            name: manifest.name.clone(),
+            notes: manifest.notes.as_str().into(),
             effort: descriptor.effort.unwrap_or(0).into(),
-            journal: Mutex::new(Journal::new(Arc::clone(storage), stored, booking)?),
+            turn: Mutex::new(Turn {
+                fields: manifest.indexes.keys().cloned().collect(),
+                manifest,
+            }),
+            journal: Mutex::new(journal),
             contents: RwLock::new(loaded.map(Contents::new)),
+            usage: Arc::default(),
             storage: Arc::clone(storage),
-        })
+        });
+        Ok(engine)
     }
 
     /// Makes an empty collection.
-    pub(crate) fn create(storage: &Arc<Storage>, descriptor: Descriptor) -> Result<Self, Cause> {
+    pub(crate) fn create(
+        storage: &Arc<Storage>,
+        descriptor: Descriptor,
+        manifest: Manifest,
+    ) -> Result<Arc<Self>, Cause> {
         let mut booking = Booking::new(&storage.budget);
-        booking.resize(Journal::cost_of(&descriptor, storage)?)?;
-        let base = Base::load(Snapshot::empty(descriptor, storage)?, storage, &|_, _| {
-            Ok(())
-        })?;
-        Self::list(storage, base, booking)
+        booking.resize(new_collection_cost(&descriptor, &storage.options)?)?;
+        let snapshot = Snapshot::empty(descriptor, storage)?;
+        let base = Base::load(snapshot, storage, &|_, _| Ok(()))?;
+        Self::list(storage, base, manifest, booking)
     }
 
     /// Commits a new collection that consists of this snapshot.
     pub(crate) fn list(
         storage: &Arc<Storage>,
         base: Base,
+        manifest: Manifest,
         booking: Booking,
-    ) -> Result<Self, Cause> {
+    ) -> Result<Arc<Self>, Cause> {
         let stored = Stored {
+            manifest: manifest.store(storage)?,
             snapshot: base.snapshot.clone(),
             segments: Vec::new(),
         };
         let mut change = Change::default();
         stored.list(&mut change);
-        let engine = Self::new(storage, stored, booking, Some(base))?;
-        storage.streams.commit(change)?;
+        let engine = Self::new(storage, stored, manifest, booking, Some(base))?;
+        storage.commit(change)?;
+        engine.offer_to_park();
         Ok(engine)
     }
 
@@ -88,51 +124,80 @@ impl Engine {
         self.view(|_| ()).is_ok()
     }
 
-    /// Loads the snapshot and replays the log, or else only ORAMs that have been discarded.
-    pub(crate) fn load(&self, report: Report<'_>) -> Result<(), Cause> {
-        if let Ok(base) = self.view(|contents| Arc::clone(&contents.base)) {
-            return base.heal(&self.storage, report);
+    /// Whether it loads so fast that a request can wait for that.
+    pub(crate) fn is_parkable(&self) -> bool {
+        lock(&self.journal).is_parkable()
+    }
+
+    /// Keeps it from being parked, though it may be parked already.
+    pub(crate) fn hold(&self) -> InUse {
+        self.storage.budget.parking().start_using(&self.usage)
+    }
+
+    /// Loads the snapshot and replays the log, unless that has been done.
+    pub(crate) fn load(self: &Arc<Self>, report: Report<'_>) -> Result<(), Cause> {
+        let mut turn = lock(&self.turn);
+        if self.is_loaded() {
+            return Ok(());
         }
-        lock(&self.journal).book_for_loading()?;
-        let Stored { snapshot, segments } = self.pin()?;
-        let mut contents = Contents::new(Base::load(snapshot, &self.storage, report)?);
+        let mut journal = lock(&self.journal);
+        if journal.book_for_waking(turn.fields.len()).is_err() {
+            // Filters do without columns.
+            journal.book_for_waking(0)?;
+            turn.fields.clear();
+        }
+        drop(journal);
+        let contents = self.read_contents(&turn.fields, report);
+        let contents = contents.inspect_err(|_| lock(&self.journal).note_parked())?;
+        *self.contents_mut() = Some(contents);
+        self.offer_to_park();
+        Ok(())
+    }
+
+    fn read_contents(&self, fields: &[FieldPath], report: Report<'_>) -> Result<Contents, Cause> {
+        let stored = lock(&self.journal).pin()?;
+        let mut contents = Contents::new(Base::load(stored.snapshot, &self.storage, report)?);
         let (mut tally, mut counts) = (Tally::default(), Vec::new());
-        for segment in &segments {
+        for segment in &stored.segments {
             let records = segment.stream.read_log(segment.records)?;
             for record in &records {
                 let edits = Edit::decode(record, self.layout.dimension())?;
                 tally = tally.with(record, &edits);
-                contents.apply(&edits);
+                contents.apply(edits);
             }
             counts.push(records.len() as u32);
         }
         while let Some(sketched) = contents.active.sketch() {
             contents.active.add_sketches(&sketched);
         }
-        let mut journal = lock(&self.journal);
-        journal.replayed(tally, &counts)?;
-        *(self.contents.write()).unwrap_or_else(PoisonError::into_inner) = Some(contents);
-        Ok(())
+        contents.columns = contents.make_columns(fields)?;
+        lock(&self.journal).replayed(tally, &counts)?;
+        Ok(contents)
     }
 
-    /// Makes a log record durable, and then visible, whole or not at all.
-    pub(crate) fn write(&self, record: &[u8]) -> Result<(), Cause> {
-        let edits = Edit::decode(record, self.layout.dimension())?;
-        let mut journal = lock(&self.journal);
-        let upserts = Tally::default().with(record, &edits).upserts as usize;
-        self.view(|contents| check_points(contents.points + upserts))??;
-        journal.append(record, &edits)?;
-        self.edit(|contents| contents.apply(&edits))?;
-        while let Some(sketched) = self.view(|contents| contents.active.sketch())? {
-            self.edit(|contents| contents.active.add_sketches(&sketched))?;
-        }
-        Ok(())
+    fn offer_to_park(self: &Arc<Self>) {
+        let (parking, this) = (self.storage.budget.parking(), Arc::downgrade(self));
+        parking.enter(self.number, &self.usage, this);
+    }
+
+    /// Loads the ORAMs anew, if they have been discarded.
+    pub(crate) fn heal(&self, report: Report<'_>) -> Result<(), Cause> {
+        self.base()?.heal(&self.storage, report)
+    }
+
+    /// Must follow a thread's last read, before the thread ends.
+    pub(crate) fn settle(&self) {
+        self.base().iter().for_each(|base| base.settle());
+    }
+
+    fn base(&self) -> Result<Arc<Base>, Cause> {
+        self.view(|contents| Arc::clone(&contents.base))
     }
 
     /// Merges the writes so far into a new snapshot, or those of a merge that failed. Only one
     /// call may run at a time. After an error the collection is as it was.
     pub(crate) fn merge(&self, report: Report<'_>) -> Result<(), Cause> {
-        let mut journal = lock(&self.journal);
+        let (turn, mut journal) = (lock(&self.turn), lock(&self.journal));
         if !journal.has_work_to_merge() {
             return Ok(());
         }
@@ -146,44 +211,35 @@ impl Engine {
             }
         };
         let old = journal.snapshot().clone();
-        // After a failure, later writes may have killed more points. Leaving those out is right
-        // too, as the log keeps these writes.
-        let (dead, rows, points) = self.view(|contents| {
+        let (rows, dead, overlay, points) = self.view(|contents| {
             let frozen = contents.frozen.as_ref().expect("frozen with the journal");
-            let points = contents.points - contents.active.rows.live().count();
-            (Arc::clone(&contents.dead), frozen.rows.clone(), points)
+            let (rows, dead) = (frozen.delta.points.clone(), Arc::clone(&frozen.dead));
+            (rows, dead, frozen.overlay.clone(), frozen.points as u64)
         })?;
-        drop(journal);
+        drop((journal, turn));
 
+        let new_points = rows.rows().filter(|row| !dead.contains(row.position));
         let merge = Merge {
             old: &old,
             is_dead: &|slot, _| dead.contains(slot),
-            new_points: rows.live().collect(),
-            plan: Plan::new(
-                &old.descriptor,
-                &tally,
-                points as u64,
-                &self.storage.options,
-            )?,
+            new_points: new_points.collect(),
+            overlay: &overlay,
+            plan: Plan::new(&old.descriptor, &tally, points, &self.storage.options)?,
             storage: &self.storage,
             report,
         };
-        let merged = Base::load(merge.run()?, &self.storage, report)?;
+        let (merged, origins) = merge.run()?;
         drop((old, rows));
-        self.install(merged)
+        self.install(Base::load(merged, &self.storage, report)?, origins)
     }
 
-    fn install(&self, merged: Base) -> Result<(), Cause> {
-        let mut journal = lock(&self.journal);
-        let replaced = journal.install(merged.snapshot.clone())?;
-        let dead = Arc::new(self.view(|contents| contents.dead_in(&merged))?);
-        let unloaded = self.edit(|contents| {
-            contents.dead = dead;
-            let base = std::mem::replace(&mut contents.base, Arc::new(merged));
-            (base, contents.frozen.take())
-        })?;
+    fn install(&self, merged: Base, origins: Origins) -> Result<(), Cause> {
+        let turn = lock(&self.turn);
+        let rebased = self.view(|contents| contents.rebase(origins))?;
+        let replaced = lock(&self.journal).install(merged.snapshot.clone())?;
+        let unloaded = self.edit(|contents| contents.install(merged, rebased))?;
         // Freeing gigabytes takes a while, and must not hold up the writes.
-        drop(journal);
+        drop(turn);
         drop((replaced, unloaded));
         lock(&self.journal).settle()
     }
@@ -194,10 +250,6 @@ impl Engine {
 
     pub(crate) fn has_work_to_merge(&self) -> bool {
         lock(&self.journal).has_work_to_merge()
-    }
-
-    pub(crate) fn pin(&self) -> Result<Stored, Cause> {
-        lock(&self.journal).pin()
     }
 
     pub(crate) fn remove(&self) -> Result<(), Cause> {
@@ -215,14 +267,45 @@ impl Engine {
         Ok(())
     }
 
-    /// Looks at the collection between two writes.
+    /// Looks at the collection between two writes. Unless the caller has the turn, writes wait for
+    /// `look`, and reads for them, so it must be brief.
     pub(crate) fn view<T>(&self, look: impl FnOnce(&Contents) -> T) -> Result<T, Cause> {
         let contents = self.contents.read().unwrap_or_else(PoisonError::into_inner);
         contents.as_ref().map(look).ok_or(Cause::Loading)
     }
 
     fn edit<T>(&self, change: impl FnOnce(&mut Contents) -> T) -> Result<T, Cause> {
-        let mut contents = (self.contents.write()).unwrap_or_else(PoisonError::into_inner);
-        contents.as_mut().map(change).ok_or(Cause::Loading)
+        (self.contents_mut().as_mut().map(change)).ok_or(Cause::Loading)
+    }
+
+    fn contents_mut(&self) -> RwLockWriteGuard<'_, Option<Contents>> {
+        (self.contents.write()).unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Parkable for Engine {
+    fn park(&self) -> bool {
+        let Some((_turn, mut journal)) = try_lock(&self.turn).zip(try_lock(&self.journal)) else {
+            return false;
+        };
+        if !journal.is_parkable() || journal.frozen().is_some() {
+            return false;
+        }
+        // A user announces itself first and looks for the contents then, so one of us sees the other.
+        let contents = self.contents_mut().take_if(|_| self.usage.is_idle());
+        let Some(contents) = contents else {
+            return false;
+        };
+        drop(contents);
+        journal.note_parked();
+        self.storage.budget.parking().leave(self.number);
+        tracing::debug!("collection {} parked", self.number);
+        true
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.storage.budget.parking().leave(self.number);
     }
 }

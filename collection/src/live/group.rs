@@ -6,6 +6,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use crate::engine::Engine;
+use crate::payload::PayloadClass;
 use crate::stored::Write;
 use crate::{Error, ErrorKind, lock};
 
@@ -40,8 +41,9 @@ impl Group {
                 queue = (self.committed.wait(queue)).unwrap_or_else(PoisonError::into_inner);
                 continue;
             }
-            let (numbers, writes) = queue.take_group();
             drop(queue);
+            let class = engine.payload_class();
+            let (numbers, writes) = lock(&self.queue).take_group(class);
             let outcomes = write_together(engine, &writes);
             queue = lock(&self.queue);
             queue.outcomes.extend(numbers.into_iter().zip(outcomes));
@@ -52,11 +54,11 @@ impl Group {
 }
 
 impl Queue {
-    fn take_group(&mut self) -> (Vec<u64>, Vec<Arc<Write>>) {
+    fn take_group(&mut self, mut class: PayloadClass) -> (Vec<u64>, Vec<Arc<Write>>) {
         let mut bytes = 0;
         let members = self.waiting.iter().take_while(|(_, write)| {
             let has_room = bytes < GROUP_BYTES;
-            bytes += write.0.len();
+            bytes += write.measure(&mut class);
             has_room
         });
         let count = members.count();
@@ -65,14 +67,15 @@ impl Queue {
 }
 
 fn write_together(engine: &Engine, writes: &[Arc<Write>]) -> Vec<Result<(), Error>> {
-    let alone = |write: &Arc<Write>| Ok(engine.write(&write.0)?);
-    if let [only] = writes {
-        return vec![alone(only)];
-    }
-    let parts: Vec<&[u8]> = writes.iter().map(|write| &write.0[..]).collect();
-    match engine.write(&parts.concat()).map_err(Error::from) {
+    let writes: Vec<&Write> = writes.iter().map(Arc::as_ref).collect();
+    match engine.write(&writes).map_err(Error::from) {
         // Nothing was written, and some of them may fit.
-        Err(error) if error.kind() == ErrorKind::NoRoom => writes.iter().map(alone).collect(),
+        Err(error)
+            if writes.len() > 1
+                && matches!(error.kind(), ErrorKind::NoRoom | ErrorKind::Invalid) =>
+        {
+            (writes.iter().map(|write| Ok(engine.write(&[write])?))).collect()
+        }
         outcome => vec![outcome; writes.len()],
     }
 }
@@ -85,7 +88,7 @@ mod tests {
 
     use super::*;
     use crate::storage::Storage;
-    use crate::stored::Descriptor;
+    use crate::stored::{Descriptor, Manifest};
     use crate::{Metric, Options, Point, PointId, Settings};
 
     #[test]
@@ -93,8 +96,9 @@ mod tests {
         let device = SimDisk::new(1 << 20, 512, 1).device();
         let volume = Volume::format(device.clone(), &VolumeKey::generate()).unwrap();
         let layout = Settings::new(1, Metric::Dot).layout(0).unwrap();
-        let storage = Storage::new(volume, &Options::default());
-        let engine = Engine::create(&storage, Descriptor::new(1, "c", layout)).unwrap();
+        let (storage, _) = Storage::open(volume, &Options::default()).unwrap();
+        let descriptor = Descriptor::new(1, 0, layout, PayloadClass::default());
+        let engine = Engine::create(&storage, descriptor, Manifest::new("c", "")).unwrap();
         let (group, recorder) = (Group::default(), device.record());
 
         // Returns the number of writes that succeeded, and of syncs.

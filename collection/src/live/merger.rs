@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use super::{Live, retry_pause};
@@ -31,7 +31,6 @@ struct State {
     failures: u32,
     /// Why the last merge failed, and when the background may try again.
     failure: Option<(Error, Instant)>,
-    thread: Option<JoinHandle<()>>,
 }
 
 /// The right to merge. Dropping it hands that on, even in a panic.
@@ -55,10 +54,8 @@ impl Merger {
     }
 
     /// Waits for the current merge. The collection must have ended, so that no other starts.
-    pub(super) fn join(&self) {
-        let thread = self.wait_for_turn().thread.take();
-        // A panic there has been printed.
-        let _ = thread.map(JoinHandle::join);
+    pub(super) fn wait_until_idle(&self) {
+        drop(self.wait_for_turn());
     }
 }
 
@@ -74,7 +71,7 @@ impl Live {
             return;
         }
         let (live, name) = (Arc::clone(self), format!("merge-{}", self.engine.number));
-        let spawned = thread::Builder::new().name(name).spawn(move || {
+        let spawned = self.threads.spawn(name, move || {
             let turn = Turn(Arc::clone(&live));
             // The log may have been merged since it was looked at.
             if live.engine.backlog().wants_merge {
@@ -85,8 +82,8 @@ impl Live {
             live.merge_if_due();
         });
         match spawned {
-            Ok(thread) => (state.is_running, state.thread) = (true, Some(thread)),
-            Err(cause) => state.failure = Some((Cause::Thread(cause).into(), Instant::now())),
+            Ok(()) => state.is_running = true,
+            Err(cause) => state.failure = Some((cause.into(), Instant::now())),
         }
     }
 
@@ -102,31 +99,46 @@ impl Live {
         merged
     }
 
-    fn merge(&self, _: &Turn) -> Result<(), Error> {
+    fn merge(self: &Arc<Self>, _: &Turn) -> Result<(), Error> {
         self.status.check_loaded()?;
-        if !self.engine.has_work_to_merge() {
-            return Ok(());
-        }
-        let (number, started) = (self.engine.number, Instant::now());
-        let merged = self.engine.merge(&|stage, done| {
-            let progress = overall_progress(stage, done).to_bits();
-            self.merger.progress.fetch_max(progress, Ordering::Relaxed);
-            self.check_wanted()
-        });
+        let merged = self.wake().and_then(|_awake| Ok(self.merge_with_room()?));
         self.merger.progress.store(0, Ordering::Relaxed);
 
         let mut state = lock(&self.merger.state);
-        let Err(cause) = merged else {
+        let Err(error) = merged else {
             (state.failures, state.failure) = (0, None);
-            tracing::info!("collection {number} merged in {:.1?}", started.elapsed());
             return Ok(());
         };
         self.status.check_loaded()?;
-        let error = Error::from(Cause::MergeFailed(cause.into()));
-        tracing::error!("collection {number}: {error}");
+        let error = Error::from(Cause::MergeFailed(error));
+        tracing::error!("collection {}: {error}", self.engine.number);
         state.failures += 1;
         state.failure = Some((error.clone(), Instant::now() + retry_pause(state.failures)));
         Err(error)
+    }
+
+    fn merge_with_room(&self) -> Result<(), Cause> {
+        let (engine, budget) = (&self.engine, &self.engine.storage.budget);
+        if !engine.has_work_to_merge() {
+            return Ok(());
+        }
+        let _room = loop {
+            match budget.merge_room(engine.backlog().merge_memory) {
+                Some(room) => break room,
+                None => self
+                    .check_wanted()
+                    .map(|()| thread::sleep(PACING_INTERVAL))?,
+            }
+        };
+        let started = Instant::now();
+        engine.merge(&|stage, done| {
+            let progress = overall_progress(stage, done).to_bits();
+            self.merger.progress.fetch_max(progress, Ordering::Relaxed);
+            self.check_wanted()
+        })?;
+        let (number, elapsed) = (engine.number, started.elapsed());
+        tracing::info!("collection {number} merged in {elapsed:.1?}");
+        Ok(())
     }
 
     /// Returns when the log has room for another write.

@@ -1,84 +1,142 @@
-//! The threads around an [`Engine`]: one that loads and reads, one for each merge, and the
-//! callers' own for writes.
+//! The threads around an [`Engine`]: one that reads while there are reads, one for each merge, and
+//! the callers' own for writes.
 
 mod group;
+mod inbox;
 mod merger;
 mod status;
+mod threads;
 mod worker;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{self, SyncSender, TrySendError};
-use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use self::group::Group;
+use self::inbox::{Inbox, Read};
 use self::merger::Merger;
 pub(crate) use self::status::{Phase, Status};
-use self::worker::{Message, Worker};
+pub(crate) use self::threads::Threads;
+use self::worker::Worker;
+use crate::budget::InUse;
 use crate::engine::{Engine, Task};
 use crate::error::Cause;
 use crate::stored::Write;
-use crate::{Error, ErrorKind, Ticket, lock};
+use crate::{Error, ErrorKind, Ticket};
 
-/// Past these, more requests are refused as busy.
-const MAX_WAITING_READS: usize = 1024;
+/// Past this, more writes are refused as busy.
 const MAX_WAITING_WRITES: usize = 256;
 
 pub(crate) struct Live {
-    pub(crate) engine: Engine,
+    pub(crate) engine: Arc<Engine>,
     pub(crate) status: Arc<Status>,
-    inbox: SyncSender<Message>,
-    worker: Mutex<Option<JoinHandle<()>>>,
+    inbox: Inbox,
+    threads: Threads,
     waiting_writes: AtomicUsize,
     group: Group,
     merger: Merger,
 }
 
 impl Live {
-    /// Starts the collection's thread, which loads it unless it is loaded already.
-    pub(crate) fn start(engine: Engine) -> Arc<Self> {
-        let (sender, inbox) = mpsc::sync_channel(MAX_WAITING_READS);
-        let phase = match engine.is_loaded() {
-            true => Phase::Ready,
-            false => Phase::Loading,
-        };
-        let thread = thread::Builder::new().name(format!("collection-{}", engine.number));
-        let live = Arc::new(Self {
-            engine,
-            status: Arc::new(Status::new(phase)),
-            inbox: sender,
-            worker: Mutex::default(),
-            waiting_writes: 0.into(),
-            group: Group::default(),
-            merger: Merger::default(),
-        });
-        let served = Arc::clone(&live);
-        match thread.spawn(move || {
-            Worker {
-                live: served,
-                inbox,
-            }
-            .run()
-        }) {
-            Ok(thread) => *lock(&live.worker) = Some(thread),
-            Err(cause) => live.status.set(Phase::Failed(Cause::Thread(cause).into())),
+    /// A collection that a request could not wait for starts to load. Another stays as it is.
+    pub(crate) fn start(engine: Arc<Engine>) -> Arc<Self> {
+        if engine.is_loaded() || engine.is_parkable() {
+            return Self::new(engine, Phase::Ready);
         }
+        let live = Self::new(engine, Phase::Loading);
+        live.summon();
         live
     }
 
-    pub(crate) fn read(&self, task: Task, ticket: Ticket) {
-        match self.inbox.try_send(Message::Read(task.into(), ticket)) {
-            Err(TrySendError::Full(Message::Read(task, _))) => task.refuse(Cause::TooManyRequests),
-            Err(TrySendError::Disconnected(Message::Read(task, _))) => task.refuse(Cause::Closed),
-            _ => {}
+    pub(crate) fn new(engine: Arc<Engine>, phase: Phase) -> Arc<Self> {
+        Arc::new(Self {
+            engine,
+            status: Arc::new(Status::new(phase)),
+            inbox: Inbox::default(),
+            threads: Threads::default(),
+            waiting_writes: 0.into(),
+            group: Group::default(),
+            merger: Merger::default(),
+        })
+    }
+
+    /// Loads the collection if it is parked, and keeps it from being parked.
+    pub(crate) fn wake(self: &Arc<Self>) -> Result<InUse, Error> {
+        let held = self.engine.hold();
+        if self.engine.is_loaded() {
+            return Ok(held);
         }
+        if let Err(cause) = self.engine.load(&|_, _| self.check_wanted()) {
+            self.status.check_loaded()?;
+            let error = Error::from(Cause::LoadFailed(cause.into()));
+            if error.kind() != ErrorKind::Busy {
+                tracing::error!("collection {}: {error}", self.engine.number);
+            }
+            return Err(error);
+        }
+        tracing::debug!("collection {} woken", self.engine.number);
+        self.merge_if_due();
+        Ok(held)
+    }
+
+    pub(crate) fn read(self: &Arc<Self>, task: Task, ticket: Ticket) {
+        if let Err((cause, Some((task, _)))) = self.post(Some((task.into(), ticket))) {
+            task.refuse(cause);
+        }
+    }
+
+    /// Has the worker do what the status calls for.
+    fn summon(self: &Arc<Self>) {
+        if let Err((cause, _)) = self.post(None) {
+            self.status.set(Phase::Failed(cause.into()));
+        }
+    }
+
+    fn post(self: &Arc<Self>, read: Option<Read>) -> Result<(), (Cause, Option<Read>)> {
+        self.inbox.post(read, || {
+            let (worker, number) = (Worker(Arc::clone(self)), self.engine.number);
+            (self.threads).spawn(format!("collection-{number}"), || worker.run())
+        })
+    }
+
+    fn note_failure_of_orams(&self, error: &Error) {
+        self.status.set(Phase::Healing);
+        tracing::error!("collection {}: {error}", self.engine.number);
     }
 
     /// Returns once the write is durable and visible.
     pub(crate) fn write(self: &Arc<Self>, write: Write) -> Result<(), Error> {
+        let write = Arc::new(write);
+        self.admit_write(|| {
+            if !self.engine.knows_its_log() {
+                self.wake()?;
+            }
+            self.group.commit(&self.engine, &write)
+        })
+    }
+
+    /// The same, for a write that depends on what is stored. It shares its sync with no other.
+    pub(crate) fn rewrite(
+        self: &Arc<Self>,
+        write: impl Fn(&Engine) -> Result<(), Cause>,
+    ) -> Result<(), Error> {
+        self.admit_write(|| {
+            let _awake = self.wake()?;
+            write(&self.engine).map_err(|cause| {
+                let needs_healing = matches!(cause, Cause::OramsFailed(_));
+                let error = Error::from(cause);
+                if needs_healing {
+                    self.note_failure_of_orams(&error);
+                    self.summon();
+                }
+                error
+            })
+        })
+    }
+
+    fn admit_write(self: &Arc<Self>, write: impl Fn() -> Result<(), Error>) -> Result<(), Error> {
         let outcome = match self.waiting_writes.fetch_add(1, Ordering::Relaxed) {
-            ..MAX_WAITING_WRITES => self.write_in_turn(&Arc::new(write)),
+            ..MAX_WAITING_WRITES => self.write_in_turn(write),
             _ => Err(Cause::TooManyRequests.into()),
         };
         self.waiting_writes.fetch_sub(1, Ordering::Relaxed);
@@ -86,13 +144,13 @@ impl Live {
         outcome
     }
 
-    fn write_in_turn(self: &Arc<Self>, write: &Arc<Write>) -> Result<(), Error> {
+    fn write_in_turn(self: &Arc<Self>, write: impl Fn() -> Result<(), Error>) -> Result<(), Error> {
         self.pace()?;
-        match self.group.commit(&self.engine, write) {
+        match write() {
             // A merge gives back the room of the log and the delta, and that booked for itself.
             Err(error) if error.kind() == ErrorKind::NoRoom && self.engine.has_work_to_merge() => {
                 self.compact()?;
-                self.group.commit(&self.engine, write)
+                write()
             }
             outcome => outcome,
         }
@@ -101,11 +159,9 @@ impl Live {
     /// Cancels a load or a merge, finishes the reads that were handed in, and waits for all that.
     /// The status must say why.
     pub(crate) fn stop(&self) {
-        // These fail only if the thread has ended already, or has panicked and printed that.
-        let _ = self.inbox.send(Message::Close);
-        let thread = lock(&self.worker).take();
-        let _ = thread.map(JoinHandle::join);
-        self.merger.join();
+        self.inbox.close();
+        self.merger.wait_until_idle();
+        self.threads.wait();
     }
 
     fn check_wanted(&self) -> Result<(), Cause> {

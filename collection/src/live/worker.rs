@@ -1,129 +1,125 @@
-//! The thread that loads a collection and serves its reads. On any failure of the ORAMs it
-//! discards them and loads them anew.
+//! The thread that serves a collection's reads while there are any. It also loads a collection that
+//! is too large for a request to wait for, and loads the ORAMs anew after any failure of theirs.
 
-use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use super::{Live, Phase, retry_pause};
-use crate::engine::{Reader, Task};
+use crate::engine::Reader;
 use crate::error::Cause;
-use crate::{Error, Ticket, lock};
+use crate::{Error, lock};
 
-pub(super) enum Message {
-    /// Boxed, as the queue has room for a thousand from the start.
-    Read(Box<Task>, Ticket),
-    Close,
-}
+/// The thread ends after this long with nothing to do, so idle collections have none.
+const PATIENCE: Duration = Duration::from_millis(100);
 
-pub(super) struct Worker {
-    pub(super) live: Arc<Live>,
-    pub(super) inbox: Receiver<Message>,
-}
+pub(super) struct Worker(pub(super) Arc<Live>);
 
 impl Worker {
     pub(super) fn run(self) {
-        let (mut is_loaded, mut failures) = (self.live.engine.is_loaded(), 0);
+        let Live { inbox, status, .. } = &*self.0;
         loop {
-            let loaded = if is_loaded { Ok(()) } else { self.load() };
-            is_loaded = false;
-            let flow = match loaded {
+            if status.is_loading() {
+                self.load_until_ready();
+            }
+            self.serve();
+            if !status.is_loading() && !inbox.wait(PATIENCE) {
+                self.0.engine.settle();
+                if inbox.dismiss() {
+                    return;
+                }
+            }
+        }
+    }
+
+    fn load_until_ready(&self) {
+        for failures in 1.. {
+            match self.load() {
                 Ok(()) => {
-                    failures = 0;
-                    self.live.status.set(Phase::Ready);
-                    self.live.merge_if_due();
-                    self.serve()
+                    self.0.status.set(Phase::Ready);
+                    return self.0.merge_if_due();
                 }
-                Err(_) if self.live.status.has_ended() => Break(()),
-                Err(cause) => {
-                    failures += 1;
-                    self.refuse(
-                        Cause::LoadFailed(cause.into()).into(),
-                        retry_pause(failures),
-                    )
-                }
-            };
-            if flow.is_break() {
-                return;
+                Err(_) if self.0.status.has_ended() => return,
+                Err(cause) => self.refuse(Cause::LoadFailed(cause.into()).into(), failures),
             }
         }
     }
 
     fn load(&self) -> Result<(), Cause> {
-        let (live, engine) = (&self.live, &self.live.engine);
-        let _turn = lock(&engine.storage.turn_to_load);
+        let (live, engine) = (&self.0, &self.0.engine);
+        let _held = engine.hold();
+        let _turn = (!engine.is_parkable()).then(|| lock(engine.storage.turn_to_load()));
         live.check_wanted()?;
-        let started = Instant::now();
-        engine.load(&|_, _| live.check_wanted())?;
+        let (started, report) = (Instant::now(), |_, _| live.check_wanted());
+        engine.load(&report)?;
+        engine.heal(&report)?;
         let (number, elapsed) = (engine.number, started.elapsed());
         tracing::info!("collection {number} loaded in {elapsed:.1?}");
         Ok(())
     }
 
-    /// Reads until the collection ends, or until the ORAMs fail and must be loaded anew.
-    fn serve(&self) -> ControlFlow<()> {
-        let (mut reader, mut flow) = (Reader::default(), Continue(()));
-        while flow.is_continue() || !reader.is_idle() {
-            if flow.is_continue() {
-                flow = self.admit(&mut reader);
-            }
-            if let Err(cause) = reader.advance() {
-                self.live.status.set(Phase::Healing);
+    /// Reads until there is nothing to do, or until the ORAMs fail and must be loaded anew.
+    fn serve(&self) {
+        let (live, mut reader) = (&self.0, Reader::default());
+        let _held = live.engine.hold();
+        loop {
+            if let Err(cause) = self.admit(&mut reader).and_then(|()| reader.advance()) {
                 let error = Error::from(cause);
-                tracing::error!("collection {}: {error}", self.live.engine.number);
-                reader.fail_all(&error);
-                break;
+                live.note_failure_of_orams(&error);
+                return reader.fail_all(&error);
+            }
+            if reader.is_idle() {
+                return;
             }
         }
-        flow
     }
 
-    /// Starts the reads that are waiting, and waits for one if there is nothing else to do.
-    fn admit(&self, reader: &mut Reader) -> ControlFlow<()> {
+    /// Starts the reads that are waiting.
+    fn admit(&self, reader: &mut Reader) -> Result<(), Cause> {
+        let live = &self.0;
         while reader.has_room() {
-            let message = if reader.is_idle() {
-                Some(self.inbox.recv().unwrap_or(Message::Close))
-            } else {
-                self.inbox.try_recv().ok()
+            let Some((task, ticket)) = live.inbox.take() else {
+                break;
             };
-            match message {
-                Some(Message::Read(task, ticket)) if ticket.is_withdrawn() => {
-                    task.refuse(Cause::Withdrawn);
+            if ticket.is_withdrawn() {
+                task.refuse(Cause::Withdrawn);
+            } else if live.status.is_dropped() {
+                task.refuse(Cause::Dropped);
+            } else {
+                match live.wake() {
+                    Ok(_awake) => reader.start(&live.engine, *task)?,
+                    Err(error) => task.refuse(error),
                 }
-                Some(Message::Read(task, _)) if self.live.status.is_dropped() => {
-                    task.refuse(Cause::Dropped);
-                }
-                Some(Message::Read(task, _)) => reader.start(&self.live.engine, *task),
-                Some(Message::Close) => return Break(()),
-                None => break,
             }
         }
-        Continue(())
+        Ok(())
     }
 
     /// Answers every request with `error` for a while.
-    fn refuse(&self, error: Error, pause: Duration) -> ControlFlow<()> {
-        tracing::error!("collection {}: {error}", self.live.engine.number);
-        self.live.status.set(Phase::Failed(error.clone()));
-        loop {
-            match self.inbox.recv_timeout(pause) {
-                Ok(Message::Read(task, _)) => task.refuse(error.clone()),
-                Err(RecvTimeoutError::Timeout) => return Continue(()),
-                _ => return Break(()),
-            }
+    fn refuse(&self, error: Error, failures: u32) {
+        let live = &self.0;
+        tracing::error!("collection {}: {error}", live.engine.number);
+        live.status.set(Phase::Failed(error.clone()));
+        let until = Instant::now() + retry_pause(failures);
+        while (live.inbox).wait(until.saturating_duration_since(Instant::now())) {
+            self.refuse_waiting(&error);
+        }
+    }
+
+    fn refuse_waiting(&self, error: &Error) {
+        while let Some((task, _)) = self.0.inbox.take() {
+            task.refuse(error.clone());
         }
     }
 }
 
 impl Drop for Worker {
-    /// However the thread ends, nobody is left waiting for it.
+    /// Even after a panic, nobody is left waiting for it.
     fn drop(&mut self) {
-        self.live.status.set(Phase::Closed);
-        while let Ok(message) = self.inbox.try_recv() {
-            if let Message::Read(task, _) = message {
-                task.refuse(Cause::Closed);
-            }
+        if thread::panicking() {
+            self.0.status.set(Phase::Closed);
+            self.0.inbox.close();
+            self.refuse_waiting(&Cause::Closed.into());
         }
     }
 }

@@ -76,6 +76,9 @@ fn no_acknowledged_write_is_lost_and_no_deleted_point_returns() {
         "merge into a larger class",
         "read across a merge",
         "ORAMs healed",
+        "park",
+        "write while parked",
+        "wake",
         "drop",
     ] {
         assert!(total.count(event) >= 10, "too seldom: {event}");

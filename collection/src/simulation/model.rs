@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::{Hit, Point, PointId, Query};
 
-pub(super) type Points = Arc<BTreeMap<PointId, Vec<f32>>>;
+pub(super) type Points = Arc<BTreeMap<PointId, Point>>;
 
 #[derive(Default)]
 pub(super) struct Model {
@@ -34,15 +34,17 @@ pub(super) fn check_search(points: &Points, query: &Query, hits: &[Hit], is_exac
     let ids: BTreeSet<_> = hits.iter().map(|hit| hit.id).collect();
     assert_eq!(ids.len(), hits.len(), "a hit is repeated");
     for hit in hits {
-        assert_eq!(hit.vector.as_ref(), points.get(&hit.id), "{:?}", hit.id);
-        assert_eq!(hit.score, distance(&points[&hit.id], &query.vector));
+        let point = &points[&hit.id];
+        assert_eq!(hit.vector.as_ref(), Some(&point.vector), "{:?}", hit.id);
+        assert_eq!(hit.payload, point.payload);
+        assert_eq!(hit.score, distance(&point.vector, &query.vector));
     }
     let scores: Vec<_> = hits.iter().map(|hit| hit.score).collect();
     assert!(scores.is_sorted());
     if is_exact {
         let mut best: Vec<_> = points
             .values()
-            .map(|v| distance(v, &query.vector))
+            .map(|point| distance(&point.vector, &query.vector))
             .collect();
         best.sort_by(f32::total_cmp);
         assert_eq!(scores, best[..hits.len()]);
@@ -52,6 +54,6 @@ pub(super) fn check_search(points: &Points, query: &Query, hits: &[Hit], is_exac
 pub(super) fn check_retrieval(points: &Points, ids: &[PointId], found: &[Point]) {
     let mut seen = BTreeSet::new();
     let first_mentions = ids.iter().filter(|&&id| seen.insert(id));
-    let expected = first_mentions.filter_map(|id| Some(Point::new(*id, points.get(id)?.clone())));
+    let expected = first_mentions.filter_map(|id| points.get(id).cloned());
     assert_eq!(found, expected.collect::<Vec<_>>());
 }

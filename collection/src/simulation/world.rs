@@ -10,14 +10,16 @@ use sottovec_disk::{Device, DiskError, Fault, IoKind, Recorder, SimDisk, Volume,
 
 use super::model::{Model, Points};
 use super::requests::{self, DIMENSION};
-use crate::budget::Booking;
+use crate::budget::{Booking, Parkable};
 use crate::engine::{Engine, Reader};
 use crate::error::Cause;
 use crate::export::Export;
-use crate::storage::Storage;
-use crate::stored::{Descriptor, Stored};
+use crate::payload::PayloadClass;
+use crate::storage::{OWNER, Storage};
+use crate::stored::{Descriptor, Manifest};
 use crate::{Metric, Options, Profile, Settings, lock};
 
+/// The first never gets a payload.
 const NAMES: [&str; 2] = ["first", "second"];
 
 #[derive(Debug, Default, PartialEq)]
@@ -46,7 +48,6 @@ impl Outcome {
 struct Process {
     storage: Arc<Storage>,
     collections: BTreeMap<&'static str, (Arc<Engine>, Reader)>,
-    last_number: u32,
 }
 
 pub(super) struct World {
@@ -73,9 +74,9 @@ impl World {
         let mut rng = StdRng::seed_from_u64(seed);
         let is_cramped = rng.random_ratio(1, 3);
         let pages = if is_cramped {
-            rng.random_range(100..700)
+            rng.random_range(100..1_500)
         } else {
-            8_000
+            16_000
         };
         let disk = SimDisk::new(pages * 4096, if rng.random() { 512 } else { 4096 }, seed);
         disk.fix_seeds();
@@ -170,15 +171,17 @@ impl World {
 
     /// Opens the volume, and checks every point of it.
     fn open(&mut self) -> Result<Process, Cause> {
-        let storage = Storage::new(Volume::open(self.device.clone(), &key())?, &self.options);
-        let (mut collections, mut last_number) = (BTreeMap::new(), 0);
-        for stored in Stored::gather(storage.streams.list())? {
-            let name = NAMES
-                .into_iter()
-                .find(|&n| n == stored.snapshot.descriptor.name);
-            let engine = Engine::new(&storage, stored, Booking::new(&storage.budget), None)?;
-            last_number = last_number.max(engine.number);
-            let twin = collections.insert(name.unwrap(), (Arc::new(engine), Reader::default()));
+        let volume = Volume::open(self.device.clone(), &key())?;
+        let (storage, mut inventory) = Storage::open(volume, &self.options)?;
+        let mut collections = BTreeMap::new();
+        for stored in inventory.take_collections(OWNER) {
+            let (manifest, booking) = (
+                Manifest::read(&stored.manifest)?,
+                Booking::new(&storage.budget),
+            );
+            let name = NAMES.into_iter().find(|&name| name == manifest.name);
+            let engine = Engine::new(&storage, stored, manifest, booking, None)?;
+            let twin = collections.insert(name.unwrap(), (engine, Reader::default()));
             assert!(twin.is_none());
         }
         for (name, model) in &mut self.models {
@@ -198,7 +201,6 @@ impl World {
         Ok(Process {
             storage,
             collections,
-            last_number,
         })
     }
 
@@ -210,10 +212,13 @@ impl World {
             return self.create(name);
         };
         let points = self.models[name].acknowledged.clone().unwrap();
-        assert_eq!(
-            engine.view(|contents| contents.points).unwrap(),
-            points.len()
-        );
+        if !engine.is_loaded() && self.rng.random() {
+            let woken = engine.load(&|_, _| Ok(()));
+            assert!(self.is_faulty || woken.is_ok());
+            self.outcome.note("wake", woken.is_ok());
+        }
+        let counted = engine.view(|contents| contents.points);
+        assert!(counted.iter().all(|&count| count == points.len()));
         match self.rng.random_range(0..200) {
             0 => {
                 let removed = engine.remove();
@@ -224,18 +229,21 @@ impl World {
                 }
                 self.conclude(name, None, removed);
             }
-            1..90 => {
-                let (record, after) = requests::writes(&mut self.rng, &engine.layout, points);
-                let written = engine.write(&record);
+            1..4 if reader.is_idle() => self.outcome.note("park", engine.park()),
+            4..90 => {
+                let (written, after) =
+                    requests::write(&mut self.rng, engine, points, name == NAMES[0]);
                 (self.outcome).note("write during a merge", is_merging && written.is_ok());
+                (self.outcome).note("write while parked", !engine.is_loaded() && written.is_ok());
                 self.conclude(name, Some(after), written);
             }
             90..130 => {
-                let is_resident = engine.view(|contents| contents.base.oblivious().is_none());
-                reader.start(
-                    engine,
-                    requests::read(&mut self.rng, points, is_resident.unwrap()),
-                );
+                if let Ok(is_resident) = engine.view(|contents| contents.base.resident().is_some())
+                {
+                    let read = requests::read(&mut self.rng, points, is_resident);
+                    let started = reader.start(engine, read);
+                    self.heal_after(name, started);
+                }
             }
             _ => self.advance(name),
         }
@@ -247,10 +255,15 @@ impl World {
         if self.rng.random_ratio(1, 8) {
             settings.profile = Profile::Paper;
         }
-        process.last_number += 1;
-        let descriptor = Descriptor::new(process.last_number, name, settings.layout(0).unwrap());
-        let created = Engine::create(&process.storage, descriptor).map(|engine| {
-            (process.collections).insert(name, (Arc::new(engine), Reader::default()));
+        let (storage, layout) = (&process.storage, settings.layout(0).unwrap());
+        let descriptor = Descriptor::new(
+            storage.next_number(),
+            OWNER,
+            layout,
+            PayloadClass::default(),
+        );
+        let created = Engine::create(storage, descriptor, Manifest::new(name, "")).map(|engine| {
+            (process.collections).insert(name, (engine, Reader::default()));
         });
         self.conclude(name, Some(Points::default()), created);
     }
@@ -274,11 +287,17 @@ impl World {
 
     fn advance(&mut self, name: &str) {
         let process = self.process.as_mut().unwrap();
+        let advanced = process.collections.get_mut(name).unwrap().1.advance();
+        self.heal_after(name, advanced);
+    }
+
+    fn heal_after(&mut self, name: &str, read: Result<(), Cause>) {
+        let process = self.process.as_mut().unwrap();
         let (engine, reader) = process.collections.get_mut(name).unwrap();
-        if let Err(cause) = reader.advance() {
+        if let Err(cause) = read {
             assert!(self.is_faulty, "{cause}");
             reader.fail_all(&cause.into());
-            let healed = engine.load(&|_, _| Ok(()));
+            let healed = engine.heal(&|_, _| Ok(()));
             self.outcome.note("ORAMs healed", healed.is_ok());
         }
     }
@@ -296,6 +315,10 @@ impl World {
         let Some(engine) = collections.get(name).map(|(engine, _)| Arc::clone(engine)) else {
             return;
         };
+        let _held = engine.hold();
+        if !engine.is_loaded() {
+            return;
+        }
         let capacity = || {
             engine
                 .view(|contents| contents.base.layout().capacity())
@@ -345,11 +368,11 @@ impl World {
     }
 }
 
-fn load_and_export(engine: &Engine) -> Result<Points, Cause> {
+fn load_and_export(engine: &Arc<Engine>) -> Result<Points, Cause> {
     engine.load(&|_, _| Ok(()))?;
     let mut points = BTreeMap::new();
-    Export::of(engine)?.visit_all(|point| {
-        let twin = point.and_then(|point| points.insert(point.id, point.vector.clone()));
+    Export::of(engine)?.visit(|point| {
+        let twin = point.and_then(|point| points.insert(point.id, point.clone()));
         assert!(twin.is_none(), "an id has two points");
         ControlFlow::Continue(())
     })?;

@@ -1,18 +1,42 @@
-//! What a collection keeps on the volume, byte by byte as `docs/format.md` gives it.
+//! What is kept on the volume, byte by byte as `docs/format.md` gives it.
 
+mod descriptor;
+mod fields;
 mod label;
+mod manifest;
 mod snapshot;
+mod tenant;
 mod write;
 
 use std::collections::BTreeMap;
 
-use sottovec_disk::{Change, Stream};
+use sottovec_disk::{Change, DiskError, LogWriter, PAGE_BYTES, Stream, VolumeKey};
 
-use self::label::Label;
-pub(crate) use self::label::{Descriptor, Form};
-pub(crate) use self::snapshot::{Record, Snapshot, SnapshotReader};
-pub(crate) use self::write::{Edit, MAX_WRITE_BYTES, Write};
+pub(crate) use self::descriptor::{Descriptor, Form};
+pub(crate) use self::fields::{Fields, put_text};
+pub(crate) use self::label::Label;
+pub(crate) use self::manifest::Manifest;
+pub(crate) use self::snapshot::{Record, Snapshot};
+pub(crate) use self::tenant::{KeyId, TenantRecord};
+pub(crate) use self::write::{Edit, MAX_WRITE_BYTES, Ranks, Write};
 use crate::error::Cause;
+use crate::storage::Storage;
+
+const PIECE_BYTES: usize = 256 << 10;
+
+/// Lends `transfer` a buffer for each piece of so many bytes in turn, until `storage` closes.
+pub(crate) fn copy_in_pieces(
+    storage: &Storage,
+    bytes: u64,
+    mut transfer: impl FnMut(&mut [u8]) -> Result<(), DiskError>,
+) -> Result<(), Cause> {
+    let mut buffer = vec![0; PIECE_BYTES];
+    for start in (0..bytes).step_by(PIECE_BYTES) {
+        storage.check_open()?;
+        transfer(&mut buffer[..(bytes - start).min(PIECE_BYTES as u64) as usize])?;
+    }
+    Ok(())
+}
 
 /// A part of a collection's log.
 #[derive(Clone)]
@@ -23,27 +47,89 @@ pub(crate) struct Segment {
 }
 
 impl Segment {
-    pub(crate) fn list(&self, collection: u32, change: &mut Change) {
-        let records = self.records;
-        let label = Label::Segment {
-            collection,
-            records,
-        };
-        change.put(&self.stream, label.encode());
+    /// The room of a segment with one record of this length.
+    pub(crate) fn room_for(record_bytes: usize) -> u64 {
+        LogWriter::record_bytes(record_bytes) + PAGE_BYTES as u64
+    }
+
+    /// A segment that holds just these writes, and is not listed yet.
+    pub(crate) fn of(writes: &[u8], storage: &Storage) -> Result<Self, Cause> {
+        let mut log = storage.create_log(Self::room_for(writes.len()))?;
+        log.append(writes)?;
+        Ok(Self {
+            stream: log.stream().clone(),
+            records: Some(1),
+        })
+    }
+
+    /// The writes of all its records, end to end.
+    pub(crate) fn writes(&self) -> Result<Vec<u8>, Cause> {
+        Ok(self.stream.read_log(self.records)?.concat())
     }
 }
 
-/// A collection's truth: a snapshot, and the log of the writes since.
+/// A collection's truth: a manifest, a snapshot, and the log of the writes since.
 #[derive(Clone)]
 pub(crate) struct Stored {
+    pub(crate) manifest: Stream,
     pub(crate) snapshot: Snapshot,
     pub(crate) segments: Vec<Segment>,
 }
 
 impl Stored {
-    /// Sorts a volume's streams by collection.
-    pub(crate) fn gather(streams: Vec<(Stream, Vec<u8>)>) -> Result<Vec<Self>, Cause> {
-        let (mut snapshots, mut logs) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+    pub(crate) fn descriptor(&self) -> &Descriptor {
+        &self.snapshot.descriptor
+    }
+
+    /// Its streams, to be read with its tenant's key.
+    pub(crate) fn under(mut self, key: &VolumeKey) -> Self {
+        let segments = self.segments.iter_mut().map(|segment| &mut segment.stream);
+        for stream in segments.chain([&mut self.manifest, &mut self.snapshot.stream]) {
+            *stream = stream.clone().under(key);
+        }
+        self
+    }
+
+    pub(crate) fn room_bytes(&self) -> u64 {
+        (self.labelled().map(|(stream, _)| stream.room_bytes())).sum()
+    }
+
+    pub(crate) fn labelled(&self) -> impl Iterator<Item = (&Stream, Label)> {
+        let (descriptor, collection) = (self.descriptor().clone(), self.descriptor().number);
+        let segments = self.segments.iter().map(move |segment| {
+            let records = segment.records;
+            let label = Label::Segment {
+                collection,
+                records,
+            };
+            (&segment.stream, label)
+        });
+        let manifest = (&self.manifest, Label::Manifest { collection });
+        let snapshot = (&self.snapshot.stream, Label::Snapshot(descriptor));
+        [manifest, snapshot].into_iter().chain(segments)
+    }
+
+    pub(crate) fn list(&self, change: &mut Change) {
+        (self.labelled()).for_each(|(stream, label)| change.put(stream, label.encode()));
+    }
+
+    pub(crate) fn unlist(&self, change: &mut Change) {
+        (self.labelled()).for_each(|(stream, _)| change.remove(stream));
+    }
+}
+
+/// All that a volume's catalogue lists.
+pub(crate) struct Inventory {
+    pub(crate) tenants: Vec<(TenantRecord, Stream)>,
+    collections_by_tenant: BTreeMap<u32, Vec<Stored>>,
+    /// The highest number that a collection has.
+    pub(crate) last_number: u32,
+}
+
+impl Inventory {
+    pub(crate) fn gather(streams: Vec<(Stream, Vec<u8>)>) -> Result<Self, Cause> {
+        let (mut snapshots, mut manifests) = (BTreeMap::new(), BTreeMap::new());
+        let (mut logs, mut tenants) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         for (stream, label) in streams {
             match Label::decode(&label)? {
                 Label::Snapshot(descriptor) => {
@@ -53,24 +139,28 @@ impl Stored {
                     collection,
                     records,
                 } => (logs.entry(collection).or_default()).push(Segment { stream, records }),
+                Label::Manifest { collection } => drop(manifests.insert(collection, stream)),
+                Label::Tenant(record) => tenants.push((record, stream)),
             }
         }
-        let collection = |(number, snapshot)| Self {
-            snapshot,
-            segments: logs.remove(&number).unwrap_or_default(),
-        };
-        Ok(snapshots.into_iter().map(collection).collect())
-    }
-
-    pub(crate) fn streams(&self) -> impl Iterator<Item = &Stream> {
-        let segments = self.segments.iter().map(|segment| &segment.stream);
-        segments.chain([&self.snapshot.stream])
-    }
-
-    pub(crate) fn list(&self, change: &mut Change) {
-        self.snapshot.list(change);
-        for segment in &self.segments {
-            segment.list(self.snapshot.descriptor.number, change);
+        let last_number = snapshots.keys().copied().max().unwrap_or(0);
+        let mut collections_by_tenant = BTreeMap::<_, Vec<_>>::new();
+        for (number, snapshot) in snapshots {
+            let collections = collections_by_tenant.entry(snapshot.descriptor.tenant);
+            collections.or_default().push(Stored {
+                manifest: manifests.remove(&number).ok_or(Cause::UnknownFormat)?,
+                snapshot,
+                segments: logs.remove(&number).unwrap_or_default(),
+            });
         }
+        Ok(Self {
+            tenants,
+            collections_by_tenant,
+            last_number,
+        })
+    }
+
+    pub(crate) fn take_collections(&mut self, tenant: u32) -> Vec<Stored> {
+        (self.collections_by_tenant.remove(&tenant)).unwrap_or_default()
     }
 }

@@ -1,9 +1,11 @@
 //! Snapshots, and whole passes over them.
 
-use sottovec_disk::{Change, Stream, StreamReader};
+use sottovec_annsearch::NodeId;
+use sottovec_disk::{Stream, StreamReader};
 
 use super::Descriptor;
 use crate::error::Cause;
+use crate::payload::Attachment;
 use crate::point::{StoredId, point_id};
 use crate::storage::Storage;
 
@@ -20,25 +22,59 @@ pub(crate) struct Snapshot {
 impl Snapshot {
     /// That of a new collection. It takes no room.
     pub(crate) fn empty(descriptor: Descriptor, storage: &Storage) -> Result<Self, Cause> {
-        let stream = storage.streams.create(0)?.finish()?;
+        let stream = storage.create_stream(0)?.finish()?;
         Ok(Self { descriptor, stream })
     }
 
-    pub(crate) fn list(&self, change: &mut Change) {
-        change.put(&self.stream, self.descriptor.encode());
+    pub(crate) fn read_model(&self) -> Result<Vec<u8>, Cause> {
+        let mut model = vec![0; self.descriptor.model_bytes()];
+        let mut reader = self.stream.read_range(0..model.len() as u64)?;
+        reader.read_exact(&mut model)?;
+        Ok(model)
     }
 
-    pub(crate) fn read(&self) -> Result<SnapshotReader<'_>, Cause> {
-        let mut stream = self.stream.read()?;
-        let mut model = vec![0; self.descriptor.model_bytes()];
-        stream.read_exact(&mut model)?;
+    pub(crate) fn read_records(&self) -> Result<SnapshotReader<'_>, Cause> {
         Ok(SnapshotReader {
             descriptor: &self.descriptor,
-            model,
-            stream,
+            stream: self.stream.read_range(self.descriptor.records())?,
             unread_slots: self.descriptor.slots() as usize,
             batch: Vec::new(),
         })
+    }
+
+    /// Visits every slot in turn.
+    pub(crate) fn visit_records(
+        &self,
+        mut visit: impl FnMut(NodeId, &Record<'_>) -> Result<(), Cause>,
+    ) -> Result<(), Cause> {
+        let mut slots = (0..).map(NodeId);
+        self.read_records()?.visit_all(|records, _| {
+            (records.iter().zip(&mut slots)).try_for_each(|(record, slot)| visit(slot, record))
+        })
+    }
+
+    pub(crate) fn read_attachments(&self) -> Result<AttachmentReader, Cause> {
+        Ok(AttachmentReader {
+            stream: self.stream.read_range(self.descriptor.attachments())?,
+            record: vec![0; self.descriptor.payload_class.record_bytes()],
+        })
+    }
+}
+
+/// Gives the attachment of each slot in turn.
+pub(crate) struct AttachmentReader {
+    stream: StreamReader,
+    record: Vec<u8>,
+}
+
+impl AttachmentReader {
+    pub(crate) fn next_record(&mut self) -> Result<&[u8], Cause> {
+        self.stream.read_exact(&mut self.record)?;
+        Ok(&self.record)
+    }
+
+    pub(crate) fn next(&mut self) -> Result<Attachment, Cause> {
+        Attachment::decode(self.next_record()?)
     }
 }
 
@@ -49,7 +85,7 @@ impl Descriptor {
     }
 }
 
-/// One slot's part of a snapshot. Without an index, the first two are empty.
+/// One slot's part of a snapshot, less its attachment. Without an index, the first two are empty.
 #[derive(Clone, Copy)]
 pub(crate) struct Record<'a> {
     pub(crate) hint_record: &'a [u8],
@@ -60,7 +96,6 @@ pub(crate) struct Record<'a> {
 
 pub(crate) struct SnapshotReader<'a> {
     descriptor: &'a Descriptor,
-    pub(crate) model: Vec<u8>,
     stream: StreamReader,
     unread_slots: usize,
     batch: Vec<u8>,

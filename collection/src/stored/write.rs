@@ -1,107 +1,244 @@
-//! Writes, as the log holds them. A write's size follows from its kind and the number of points
-//! that it names, whether they exist or not.
+//! Writes, as the log holds them. A write's size follows from its kind, the payload class and the
+//! number of points that it names, whether they exist or not. For a write by filter, the most
+//! points that the collection can have stand in for those named.
 
 use sottovec_annsearch::Layout;
 
+use super::Fields;
 use crate::error::Cause;
-use crate::point::{StoredId, encode_point, point_bytes, point_id};
-use crate::{Point, PointId};
+use crate::payload::{Attachment, PayloadClass};
+use crate::point::{StoredId, encode_point, point_bytes, point_id, prepared};
+use crate::settings::round_to_class;
+use crate::{Patch, Point, PointId};
 
-/// Above what the largest HTTP request comes to.
+/// Above what the largest HTTP request comes to, unless its payloads are padded a great deal.
 pub(crate) const MAX_WRITE_BYTES: usize = 128 << 20;
+const HEADER_BYTES: usize = 9;
+/// The paths and lengths of a usual patch take less than this beside its document.
+const PATCH_OVERHEAD_BYTES: usize = 2048;
 
 const UPSERT: u8 = 1;
 const DELETE: u8 = 2;
 const CLEAR: u8 = 3;
+const DELETE_RANKED: u8 = 4;
+const PATCH_RANKED: u8 = 5;
 
-/// One request's changes, checked and encoded. A log record is any number of these, end to end.
-pub(crate) struct Write(pub(crate) Vec<u8>);
+/// One request's changes, checked. A log record is any number of these, end to end.
+pub(crate) struct Write {
+    kind: u8,
+    /// The entries, end to end and without their attachments.
+    entries: Vec<u8>,
+    count: usize,
+    /// For an upsert, one for each entry.
+    attachments: Vec<Attachment>,
+    patch: Option<Vec<u8>>,
+    /// The least payload class that the collection must have afterwards.
+    class: PayloadClass,
+}
 
 impl Write {
     pub(crate) fn upsert(layout: &Layout, points: &[Point]) -> Result<Self, Cause> {
-        let expected = layout.dimension();
-        let mut write = Self::start(UPSERT, points.len(), point_bytes(expected))?;
-        let mut prepared = Vec::new();
-        for (index, Point { id, vector }) in points.iter().enumerate() {
-            if vector.len() != expected {
-                let found = vector.len();
-                return Err(Cause::PointDimension {
-                    index,
-                    expected,
-                    found,
-                });
-            }
-            if !vector.iter().all(|component| component.is_finite()) {
-                return Err(Cause::PointNotFinite { index });
-            }
-            prepared.clone_from(vector);
-            layout.metric().prepare(&mut prepared);
-            encode_point((*id).into(), &prepared, &mut write.0);
+        Self::check_upsert(layout, PayloadClass::default(), points.len())?;
+        let mut write = Self::new(UPSERT, Vec::new(), 0);
+        for (index, point) in points.iter().enumerate() {
+            let vector = prepared(layout, &point.vector, index)?;
+            write.push(point.id.into(), &vector, point.attachment())?;
         }
         Ok(write)
+    }
+
+    /// Refuses a number of points that one upsert cannot hold.
+    pub(crate) fn check_upsert(
+        layout: &Layout,
+        class: PayloadClass,
+        count: usize,
+    ) -> Result<(), Cause> {
+        check_count(
+            count,
+            point_bytes(layout.dimension()) + class.record_bytes(),
+        )
+    }
+
+    /// An upsert of the size that so many points would have, which stores none.
+    pub(crate) fn padding(layout: &Layout, count: usize) -> Self {
+        let entries = vec![0; count * point_bytes(layout.dimension())];
+        let mut write = Self::new(UPSERT, entries, count);
+        write.attachments.resize(count, Attachment::default());
+        write
     }
 
     pub(crate) fn delete(ids: &[PointId]) -> Result<Self, Cause> {
-        let mut write = Self::start(DELETE, ids.len(), StoredId::BYTES)?;
-        (write.0).extend(ids.iter().flat_map(|&id| StoredId::from(id).0));
-        Ok(write)
+        check_count(ids.len(), StoredId::BYTES)?;
+        let entries = ids.iter().flat_map(|&id| StoredId::from(id).0);
+        Ok(Self::new(DELETE, entries.collect(), ids.len()))
     }
 
     pub(crate) fn clear() -> Self {
-        Self(vec![CLEAR, 0, 0, 0, 0])
+        Self::new(CLEAR, Vec::new(), 0)
     }
 
-    fn start(kind: u8, entries: usize, entry_bytes: usize) -> Result<Self, Cause> {
-        let most = MAX_WRITE_BYTES / entry_bytes;
-        if !(1..=most).contains(&entries) {
-            return Err(Cause::WriteSize { entries, most });
+    pub(crate) fn delete_ranked(ranks: Ranks<Vec<u8>>) -> Self {
+        let count = ranks.0.len();
+        Self::new(DELETE_RANKED, ranks.0, count)
+    }
+
+    /// `class` must hold every payload that results.
+    pub(crate) fn patch_ranked(ranks: Ranks<Vec<u8>>, patch: &Patch, class: PayloadClass) -> Self {
+        Self {
+            kind: PATCH_RANKED,
+            patch: Some(patch.encode()),
+            class,
+            ..Self::delete_ranked(ranks)
         }
-        let mut bytes = Vec::with_capacity(5 + entries * entry_bytes);
-        bytes.push(kind);
-        bytes.extend((entries as u32).to_le_bytes());
-        Ok(Self(bytes))
+    }
+
+    fn new(kind: u8, entries: Vec<u8>, count: usize) -> Self {
+        Self {
+            kind,
+            entries,
+            count,
+            attachments: Vec::new(),
+            patch: None,
+            class: PayloadClass::default(),
+        }
+    }
+
+    fn push(&mut self, id: StoredId, vector: &[f32], attachment: Attachment) -> Result<(), Cause> {
+        self.class = self.class.max(attachment.class()?);
+        encode_point(id, vector, &mut self.entries);
+        self.attachments.push(attachment);
+        self.count += 1;
+        Ok(())
+    }
+
+    /// Raises the collection's `class` as far as this needs, and returns this write's size then.
+    pub(crate) fn measure(&self, class: &mut PayloadClass) -> usize {
+        *class = self.class.max(*class);
+        let attachments = self.attachments.len() * class.record_bytes();
+        HEADER_BYTES + self.entries.len() + attachments + self.padded_patch_bytes(*class)
+    }
+
+    fn padded_patch_bytes(&self, class: PayloadClass) -> usize {
+        let least = class.bytes() + PATCH_OVERHEAD_BYTES;
+        let padded = |patch: &Vec<u8>| size_of::<u32>() + round_to_class(patch.len(), least);
+        self.patch.as_ref().map_or(0, padded)
+    }
+
+    /// Appends it to a record, and raises the collection's `class` as far as it needs.
+    pub(crate) fn encode(&self, class: &mut PayloadClass, out: &mut Vec<u8>) -> Result<(), Cause> {
+        let bytes = self.measure(class);
+        if !self.attachments.is_empty() {
+            check_count(self.count, (bytes - HEADER_BYTES) / self.count)?;
+        }
+        let end = out.len() + bytes;
+        out.reserve(bytes);
+        out.push(self.kind);
+        out.extend((self.count as u32).to_le_bytes());
+        out.extend(class.encode());
+        out.extend(&self.entries);
+        (self.attachments.iter()).for_each(|attachment| attachment.encode(*class, out));
+        if let Some(patch) = &self.patch {
+            out.extend(((end - out.len() - size_of::<u32>()) as u32).to_le_bytes());
+            out.extend(patch);
+            out.resize(end, 0);
+        }
+        Ok(())
+    }
+}
+
+fn check_count(entries: usize, entry_bytes: usize) -> Result<(), Cause> {
+    let most = MAX_WRITE_BYTES / entry_bytes;
+    ((1..=most).contains(&entries).then_some(())).ok_or(Cause::WriteSize { entries, most })
+}
+
+/// Some of a collection's points, as a bit for each point in the order of their ids.
+///
+/// The log holds this in place of a filter. It means the same wherever a merge has put the points,
+/// and replaying it takes no payloads.
+#[derive(Clone, Copy)]
+pub(crate) struct Ranks<B>(B);
+
+impl Ranks<Vec<u8>> {
+    /// Padded for `points_max` points.
+    pub(crate) fn new(is_chosen: impl Iterator<Item = bool>, points_max: u32) -> Self {
+        let mut bits = vec![0; points_max.div_ceil(8) as usize];
+        for (rank, is_chosen) in is_chosen.enumerate() {
+            bits[rank / 8] |= u8::from(is_chosen) << (rank % 8);
+        }
+        Self(bits)
+    }
+}
+
+impl Ranks<&[u8]> {
+    pub(crate) fn contains(self, rank: usize) -> bool {
+        (self.0.get(rank / 8)).is_some_and(|bits| bits >> (rank % 8) & 1 == 1)
+    }
+
+    pub(crate) fn bytes(self) -> usize {
+        self.0.len()
     }
 }
 
 /// One step of a write.
-#[derive(Clone, Copy)]
 pub(crate) enum Edit<'a> {
-    /// Stores this point, in place of any with its id.
-    Upsert(&'a [u8]),
+    /// Starts every write: the payload class is now at least this.
+    Class(PayloadClass),
+    /// Stores this point, in place of any with its id. One with no id is padding.
+    Upsert(&'a [u8], Attachment),
     Delete(StoredId),
     /// Deletes every point.
     Clear,
+    DeleteRanked(Ranks<&'a [u8]>),
+    PatchRanked {
+        ranks: Ranks<&'a [u8]>,
+        patch: Patch,
+        padded_bytes: usize,
+    },
 }
 
 impl<'a> Edit<'a> {
     /// The steps of a log record, in order.
-    pub(crate) fn decode(mut record: &'a [u8], dimension: usize) -> Result<Vec<Self>, Cause> {
-        let mut edits = Vec::new();
-        while !record.is_empty() {
-            let write = Self::decode_write(record, dimension, &mut edits);
-            record = write.ok_or(Cause::UnknownFormat)?;
+    pub(crate) fn decode(record: &'a [u8], dimension: usize) -> Result<Vec<Self>, Cause> {
+        let (fields, mut edits) = (&mut Fields(record), Vec::new());
+        while !fields.0.is_empty() {
+            let ([kind], count) = (fields.array()?, fields.u32()? as usize);
+            let class = PayloadClass::decode(fields)?;
+            edits.push(Self::Class(class));
+            match kind {
+                UPSERT => {
+                    let points = fields.bytes(count * point_bytes(dimension))?;
+                    for point in points.chunks(point_bytes(dimension)) {
+                        known_id(point)?;
+                        let attachment = Attachment::decode(fields.bytes(class.record_bytes())?)?;
+                        edits.push(Self::Upsert(point, attachment));
+                    }
+                }
+                DELETE => {
+                    for id in fields
+                        .bytes(count * StoredId::BYTES)?
+                        .chunks(StoredId::BYTES)
+                    {
+                        edits.push(Self::Delete(known_id(id)?));
+                    }
+                }
+                CLEAR => edits.push(Self::Clear),
+                DELETE_RANKED => edits.push(Self::DeleteRanked(Ranks(fields.bytes(count)?))),
+                PATCH_RANKED => {
+                    let (ranks, padded) = (Ranks(fields.bytes(count)?), fields.counted_bytes()?);
+                    edits.push(Self::PatchRanked {
+                        ranks,
+                        patch: Patch::decode(padded)?,
+                        padded_bytes: padded.len(),
+                    });
+                }
+                _ => return Err(Cause::UnknownFormat),
+            }
         }
         Ok(edits)
     }
+}
 
-    /// Returns what follows the write.
-    fn decode_write(bytes: &'a [u8], dimension: usize, edits: &mut Vec<Self>) -> Option<&'a [u8]> {
-        let (&[kind, count @ ..], rest) = bytes.split_first_chunk::<5>()?;
-        let (entry_bytes, edit): (_, fn(&'a [u8]) -> Self) = match kind {
-            UPSERT => (point_bytes(dimension), Self::Upsert),
-            DELETE => (StoredId::BYTES, |entry| Self::Delete(point_id(entry))),
-            CLEAR => {
-                edits.push(Self::Clear);
-                return Some(rest);
-            }
-            _ => return None,
-        };
-        let (entries, rest) =
-            rest.split_at_checked(u32::from_le_bytes(count) as usize * entry_bytes)?;
-        for entry in entries.chunks(entry_bytes) {
-            point_id(entry).get()?;
-            edits.push(edit(entry));
-        }
-        Some(rest)
-    }
+fn known_id(entry: &[u8]) -> Result<StoredId, Cause> {
+    let id = point_id(entry);
+    id.is_known().then_some(id).ok_or(Cause::UnknownFormat)
 }

@@ -121,7 +121,7 @@ type Contents = BTreeMap<PointId, Vec<f32>>;
 
 fn contents(collection: &Collection) -> Result<Contents, Error> {
     let mut points = Contents::new();
-    collection.export(|point| {
+    collection.export()?.visit_all(|point| {
         let twin = point.and_then(|point| points.insert(point.id, point.vector.clone()));
         assert_eq!(twin, None);
         ControlFlow::Continue(())

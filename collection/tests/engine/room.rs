@@ -108,7 +108,11 @@ fn a_write_that_is_admitted_during_a_slow_export_can_be_merged() {
             }
             ControlFlow::Break(())
         };
-        assert_refused(collection.export(meddle), ErrorKind::Cancelled, "cancelled");
+        assert_refused(
+            collection.export().unwrap().visit_all(meddle),
+            ErrorKind::Cancelled,
+            "cancelled",
+        );
     }
     assert!((1..16).contains(&merges), "{merges}");
 }

@@ -77,7 +77,7 @@ fn live_through(world: &World, device: &Device, options: &Options) -> Vec<IoEven
         visits += 1;
         ControlFlow::Continue(())
     };
-    collection.export(count).unwrap();
+    collection.export().unwrap().visit_all(count).unwrap();
     assert_eq!(visits, 10_240 + 300);
     let mut backup = Vec::new();
     database.backup(&mut backup).unwrap();

@@ -18,7 +18,7 @@ async fn start(caller: &Caller, name: NameInPath) -> Result<Response, Refusal> {
     let dimension = collection.settings().dimension;
     let download = download::start("an export", move |out| {
         let zeros = vec![0.0; dimension];
-        Ok(collection.export(|point| {
+        Ok(collection.export()?.visit_all(|point| {
             let vector = point.map_or(&zeros, |point| &point.vector);
             let written = rows::write(out, point.map(|point| point.id), vector);
             written.map_or(ControlFlow::Break(()), ControlFlow::Continue)

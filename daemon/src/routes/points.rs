@@ -103,7 +103,11 @@ async fn records(
     let (ids, parts) = json::work(body.len(), move || points_request::retrieve(&body)).await??;
 
     let (done, retrieved) = oneshot::channel();
-    let _ticket = Withdrawing(collection.retrieve_then(ids, move |found| drop(done.send(found))));
+    let _ticket = Withdrawing(
+        collection.retrieve_then(sottovec_collection::Retrieval::new(ids), move |found| {
+            drop(done.send(found))
+        }),
+    );
     let points = retrieved.await.map_err(|_| Refusal::bug())??;
 
     let components = usize::from(parts.vector) * collection.settings().dimension;

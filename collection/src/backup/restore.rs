@@ -1,0 +1,160 @@
+//! Reading a backup. All that it holds appears in one commit, under new numbers.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use sottovec_disk::{ArchiveReader, Change, DiskError, MAX_LABEL_BYTES, VolumeKey};
+
+use crate::budget::{Booking, Cost};
+use crate::engine::{Engine, new_collection_cost, segment_cost};
+use crate::error::Cause;
+use crate::registry::{Claim, Registry};
+use crate::storage::{OWNER, Storage};
+use crate::stored::{
+    Descriptor, Edit, Inventory, Label, MAX_WRITE_BYTES, Manifest, Segment, Snapshot, Stored,
+    copy_in_pieces,
+};
+use crate::tenants::{Admission, Tenants};
+
+/// Above the largest write, and the others that may share its segment.
+const SEGMENT_BYTES_MAX: usize = 2 * MAX_WRITE_BYTES;
+const MALFORMED: DiskError = DiskError::BadArchive("is malformed");
+
+pub(crate) fn restore(
+    registry: &Arc<Registry>,
+    tenants: &Tenants,
+    input: &mut dyn Read,
+    key: Option<&VolumeKey>,
+) -> Result<Vec<String>, Cause> {
+    let storage = &registry.storage;
+    let mut archive = Archive {
+        reader: ArchiveReader::new(input as &mut dyn Read, key.unwrap_or(&storage.key))?,
+        storage,
+    };
+    // Names and room come first, so that a refusal is quick.
+    let admitted = (0..archive.count()?).map(|_| archive.admit(registry));
+    let admitted = admitted.collect::<Result<Vec<_>, _>>()?;
+    let (mut change, mut restored) = (Change::default(), Vec::new());
+    for (descriptor, manifest, claim, mut booking) in admitted {
+        let stored = archive.collection(descriptor, &manifest, &mut booking)?;
+        stored.list(&mut change);
+        let engine = Engine::new(storage, stored, manifest, booking, None)?;
+        restored.push((claim, engine));
+    }
+    let mut admission = tenants.admission();
+    (0..archive.count()?).try_for_each(|_| archive.tenant(&mut admission))?;
+    if !archive.reader.is_at_end() {
+        return Err(MALFORMED.into());
+    }
+    admission.commit(change)?;
+    let add = |(claim, engine): (Claim, _)| registry.add(engine).map(|_| claim.name.clone());
+    let names = restored.into_iter().map(add).collect();
+    registry.warm_up();
+    names
+}
+
+struct Archive<'a> {
+    reader: ArchiveReader<&'a mut dyn Read>,
+    storage: &'a Storage,
+}
+
+impl Archive<'_> {
+    fn admit(
+        &mut self,
+        registry: &Arc<Registry>,
+    ) -> Result<(Descriptor, Manifest, Claim, Booking), Cause> {
+        let Label::Snapshot(mut descriptor) = Label::decode(&self.label()?)? else {
+            return Err(MALFORMED.into());
+        };
+        let manifest_bytes = self.count_up_to(Manifest::MAX_BYTES)?;
+        let manifest = Manifest::decode(&self.bytes(manifest_bytes)?)?;
+        let claim = Claim::new(registry, &manifest.name, false).map_err(|cause| match cause {
+            Cause::AlreadyExists(name) => Cause::RestoredNameTaken(name),
+            cause => cause,
+        })?;
+        (descriptor.number, descriptor.tenant) = (claim.number, OWNER);
+        let mut booking = Booking::new(&self.storage.budget);
+        booking.resize(Cost {
+            awake_memory: 0,
+            ..new_collection_cost(&descriptor, &self.storage.options)?
+        })?;
+        Ok((descriptor, manifest, claim, booking))
+    }
+
+    fn collection(
+        &mut self,
+        descriptor: Descriptor,
+        manifest: &Manifest,
+        booking: &mut Booking,
+    ) -> Result<Stored, Cause> {
+        let storage = self.storage;
+        let mut snapshot = storage.create_stream(descriptor.snapshot_bytes())?;
+        copy_in_pieces(storage, descriptor.snapshot_bytes(), |piece| {
+            self.reader.read_exact(piece)?;
+            snapshot.write(piece)
+        })?;
+        let (stream, mut segments) = (snapshot.finish()?, Vec::new());
+        for _ in 0..self.count()? {
+            let bytes = self.count_up_to(SEGMENT_BYTES_MAX)?;
+            let cost = segment_cost(Segment::room_for(bytes)) + Cost::of_memory(bytes as u64);
+            booking.resize(booking.cost() + cost)?;
+            let writes = self.bytes(bytes)?;
+            Edit::decode(&writes, descriptor.layout.dimension()).map_err(|_| MALFORMED)?;
+            segments.push(Segment::of(&writes, storage)?);
+        }
+        Ok(Stored {
+            manifest: manifest.store(storage)?,
+            snapshot: Snapshot { descriptor, stream },
+            segments,
+        })
+    }
+
+    fn tenant(&mut self, admission: &mut Admission<'_>) -> Result<(), Cause> {
+        let Label::Tenant(record) = Label::decode(&self.label()?)? else {
+            return Err(MALFORMED.into());
+        };
+        let (storage, old_number) = (self.storage, record.number);
+        let record = admission.number(record)?;
+        let room_bytes = u64::from_le_bytes(self.array()?).min(u64::MAX / 2);
+        let mut booking = Booking::new(&storage.budget);
+        booking.resize(Cost::of_disk(room_bytes))?;
+        let mut streams = Vec::new();
+        for _ in 0..self.count()? {
+            storage.check_open()?;
+            let label = self.label()?;
+            streams.push((storage.streams().adopt(&mut self.reader)?, label));
+        }
+        let mut collections = Inventory::gather(streams)?.take_collections(old_number);
+        for Stored { snapshot, .. } in &mut collections {
+            snapshot.descriptor.number = storage.next_number();
+            snapshot.descriptor.tenant = record.number;
+        }
+        admission.seat(record, collections)
+    }
+
+    fn label(&mut self) -> Result<Vec<u8>, Cause> {
+        let bytes = self.count_up_to(MAX_LABEL_BYTES)?;
+        Ok(self.array::<MAX_LABEL_BYTES>()?[..bytes].into())
+    }
+
+    fn count(&mut self) -> Result<u32, Cause> {
+        self.array().map(u32::from_le_bytes)
+    }
+
+    fn count_up_to(&mut self, most: usize) -> Result<usize, Cause> {
+        let count = self.count()? as usize;
+        Ok((count <= most).then_some(count).ok_or(MALFORMED)?)
+    }
+
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], Cause> {
+        let mut bytes = [0; N];
+        self.reader.read_exact(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn bytes(&mut self, count: usize) -> Result<Vec<u8>, Cause> {
+        let mut bytes = vec![0; count];
+        self.reader.read_exact(&mut bytes)?;
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,86 @@
+//! Choosing the collection that gives up its memory: the one that has been idle the longest. The
+//! host knows when each was used, so the choice tells it nothing.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+
+use crate::lock;
+
+pub(crate) trait Parkable: Send + Sync {
+    /// Frees its memory and [leaves](Parking::leave), unless it is busy. It waits for no other.
+    fn park(&self) -> bool;
+}
+
+/// The collections that are awake and could be parked, by number.
+#[derive(Default)]
+pub(crate) struct Parking {
+    awake: Mutex<HashMap<u32, Candidate>>,
+    clock: AtomicU64,
+}
+
+struct Candidate {
+    usage: Arc<Usage>,
+    collection: Weak<dyn Parkable>,
+}
+
+#[derive(Default)]
+pub(crate) struct Usage {
+    users: AtomicUsize,
+    last_used: AtomicU64,
+}
+
+impl Usage {
+    pub(crate) fn is_idle(&self) -> bool {
+        self.users.load(Ordering::SeqCst) == 0
+    }
+}
+
+/// Keeps a collection from being parked.
+pub(crate) struct InUse(Arc<Usage>);
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        self.0.users.fetch_sub(1, Ordering::SeqCst);
+    }
+}
+
+impl Parking {
+    pub(crate) fn start_using(&self, usage: &Arc<Usage>) -> InUse {
+        usage.users.fetch_add(1, Ordering::SeqCst);
+        let now = self.clock.fetch_add(1, Ordering::Relaxed);
+        usage.last_used.store(now, Ordering::Relaxed);
+        InUse(Arc::clone(usage))
+    }
+
+    pub(crate) fn enter(&self, number: u32, usage: &Arc<Usage>, collection: Weak<dyn Parkable>) {
+        drop(self.start_using(usage));
+        let usage = Arc::clone(usage);
+        lock(&self.awake).insert(number, Candidate { usage, collection });
+    }
+
+    pub(crate) fn leave(&self, number: u32) {
+        lock(&self.awake).remove(&number);
+    }
+
+    /// Says whether it found one to park.
+    pub(super) fn park_one(&self) -> bool {
+        let mut busy = Vec::new();
+        while let Some((number, collection)) = self.longest_idle(&busy) {
+            if collection.upgrade().is_some_and(|awake| awake.park()) {
+                return true;
+            }
+            busy.push(number);
+        }
+        false
+    }
+
+    fn longest_idle(&self, except: &[u32]) -> Option<(u32, Weak<dyn Parkable>)> {
+        let awake = lock(&self.awake);
+        let idle =
+            (awake.iter()).filter(|(number, c)| c.usage.is_idle() && !except.contains(number));
+        let (&number, oldest) =
+            idle.min_by_key(|(_, c)| c.usage.last_used.load(Ordering::Relaxed))?;
+        Some((number, Weak::clone(&oldest.collection)))
+    }
+}

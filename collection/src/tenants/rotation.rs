@@ -1,0 +1,74 @@
+//! Giving a tenant a new API key and a new data key. Its streams are copied whole, and one commit
+//! puts the copies in their place.
+
+use sottovec_disk::{Stream, VolumeKey};
+
+use super::seat::Seat;
+use super::{ApiKey, Tenants, empty_stream, removal};
+use crate::budget::{Booking, Cost};
+use crate::error::Cause;
+use crate::lock;
+use crate::storage::Storage;
+use crate::stored::{Segment, Snapshot, Stored, TenantRecord, copy_in_pieces};
+
+impl Tenants {
+    pub(super) fn rotate(
+        &self,
+        seat: &Seat,
+        data_key: &VolumeKey,
+        new_key: &ApiKey,
+    ) -> Result<(), Cause> {
+        let (owner, _turn) = (&*self.storage, seat.turn()?);
+        self.check_unused(new_key)?;
+        let old = seat.evict(owner)?;
+        // The copy is not charged to the tenant, so that one whose space is full can rotate.
+        let mut booking = Booking::new(&owner.budget);
+        booking.resize(Cost::of_disk(old.iter().map(Stored::room_bytes).sum()))?;
+
+        let new_data_key = VolumeKey::generate();
+        let target = owner.for_tenant(seat.record.number, &new_data_key, &owner.budget);
+        let copy =
+            |stored: &Stored| copy_collection(&stored.clone().under(data_key), owner, &target);
+        let copies = old.iter().map(copy).collect::<Result<_, _>>()?;
+        let record = TenantRecord {
+            key_id: new_key.id,
+            data_key: new_data_key.wrap(&new_key.secret),
+            ..seat.record.clone()
+        };
+        let successor = Seat::new(owner, (record, empty_stream(owner)?), copies)?;
+
+        let _admission = self.admission();
+        self.check_unused(new_key)?;
+        let mut change = removal(seat, &old);
+        successor.list(&mut change);
+        owner.commit(change)?;
+        lock(&self.seats).insert(successor);
+        seat.vacate();
+        Ok(())
+    }
+
+    fn check_unused(&self, key: &ApiKey) -> Result<(), Cause> {
+        let is_used = lock(&self.seats).by_key.contains_key(&key.id);
+        (!is_used).then_some(()).ok_or(Cause::KeyInUse)
+    }
+}
+
+fn copy_collection(old: &Stored, owner: &Storage, target: &Storage) -> Result<Stored, Cause> {
+    let copy_stream = |old: &Stream| {
+        let (mut reader, mut writer) = (old.read()?, target.create_stream(old.text_bytes())?);
+        copy_in_pieces(owner, old.text_bytes(), |piece| {
+            reader.read_exact(piece)?;
+            writer.write(piece)
+        })?;
+        Ok::<_, Cause>(writer.finish()?)
+    };
+    let segments = (old.segments.iter()).map(|segment| Segment::of(&segment.writes()?, target));
+    Ok(Stored {
+        manifest: copy_stream(&old.manifest)?,
+        snapshot: Snapshot {
+            descriptor: old.descriptor().clone(),
+            stream: copy_stream(&old.snapshot.stream)?,
+        },
+        segments: segments.collect::<Result<_, _>>()?,
+    })
+}
