@@ -70,7 +70,7 @@ impl Database {
     /// writes go on. The backup has each write that had returned before this call. A tenant's data
     /// stays sealed under its own key too, so damage to it is copied unnoticed.
     pub fn backup(&self, out: impl io::Write) -> Result<(), Error> {
-        Ok(backup::write(&self.own.0.storage, out)?)
+        Ok(backup::write(&self.own.0, out)?)
     }
 
     /// Adds the collections and tenants of a backup, all or none, and returns the names of its own

@@ -13,13 +13,20 @@ use sottovec_disk::{ArchiveWriter, DiskError, MAX_LABEL_BYTES};
 pub(crate) use self::restore::restore;
 use crate::budget::{Booking, Cost};
 use crate::error::Cause;
-use crate::storage::{OWNER, Storage};
+use crate::registry::Registry;
+use crate::storage::Storage;
 use crate::stored::{Label, Manifest, Stored, copy_in_pieces};
 
-pub(crate) fn write(storage: &Storage, out: impl Write) -> Result<(), Cause> {
+pub(crate) fn write(registry: &Registry, out: impl Write) -> Result<(), Cause> {
+    // One that has been dropped since it was listed is left out.
+    let own = registry
+        .all()
+        .into_iter()
+        .filter_map(|live| live.engine.pin().ok());
+    let (own, storage) = (Vec::from_iter(own), &*registry.storage);
+    // A database that has been closed lists nothing.
     storage.check_open()?;
     let mut inventory = storage.inventory()?;
-    let own = inventory.take_collections(OWNER);
     let tenants: Vec<_> = (std::mem::take(&mut inventory.tenants).into_iter())
         .map(|(record, _)| (inventory.take_collections(record.number), record))
         .collect();

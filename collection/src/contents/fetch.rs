@@ -1,6 +1,6 @@
 //! Getting the vectors and payloads of some points, with I/O that does not show which or how many.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use sottovec_annsearch::NodeId;
 use sottovec_oram::Oram;
@@ -80,7 +80,7 @@ impl Contents {
 struct Fetch<'a> {
     found: &'a mut [Found],
     /// For each slot that is wanted, its place in `found`.
-    places: HashMap<NodeId, usize>,
+    places: BTreeMap<NodeId, usize>,
     bytes: usize,
 }
 

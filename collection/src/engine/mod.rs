@@ -155,7 +155,7 @@ impl Engine {
     }
 
     fn read_contents(&self, fields: &[FieldPath], report: Report<'_>) -> Result<Contents, Cause> {
-        let stored = lock(&self.journal).pin()?;
+        let stored = self.pin()?;
         let mut contents = Contents::new(Base::load(stored.snapshot, &self.storage, report)?);
         let (mut tally, mut counts) = (Tally::default(), Vec::new());
         for segment in &stored.segments {
@@ -250,6 +250,11 @@ impl Engine {
 
     pub(crate) fn has_work_to_merge(&self) -> bool {
         lock(&self.journal).has_work_to_merge()
+    }
+
+    /// The collection as of now.
+    pub(crate) fn pin(&self) -> Result<Stored, Cause> {
+        lock(&self.journal).pin()
     }
 
     pub(crate) fn remove(&self) -> Result<(), Cause> {

@@ -1,6 +1,8 @@
 //! A volume and a backup that an earlier release wrote. Never change these files: users have ones
 //! like them.
 
+use sottovec_collection::{ApiKey, Quota};
+
 use super::*;
 
 /// The vector that a fixture has for a number.
@@ -9,8 +11,40 @@ fn vector(number: u64) -> Vec<f32> {
     [1, 37, 211, 523].map(component).into()
 }
 
+fn assert_payloads_are_whole(collection: &Collection) {
+    for (n, point) in (100..).zip(whole_contents(collection)) {
+        // Its log has each kind of patch.
+        let payload = match n {
+            100 => json!({"n": n, "set": 1}),
+            101 => json!({"n": n, "at": {"set": 1}}),
+            102 => json!({}),
+            _ => json!({"n": n}),
+        };
+        assert_eq!(point.payload, document(payload));
+        assert_eq!(point.sparse_vectors.as_json().contains("bm25"), n == 500);
+    }
+    let index = collection.info().unwrap().indexes.remove(0);
+    assert_eq!((&*index.field.to_string(), &*index.kind), ("n", "integer"));
+    assert_eq!(collection.notes(), "noted");
+}
+
+fn assert_tenant_is_whole(database: &Database) {
+    let key = ApiKey::parse(include_str!("../fixtures/format-1.api-key")).unwrap();
+    let tenant = database.tenant(&key).unwrap();
+    assert_eq!(tenant.quota(), Quota::new(1 << 30, 7));
+    assert_eq!(database.tenants()[0].name, "ann");
+    let collection = tenant.namespace().unwrap().collection("own").unwrap();
+    assert_eq!(collection.metric(), Metric::Manhattan);
+    assert_eq!(
+        whole_contents(&collection),
+        numbered(0, &[0, 1, 2].map(vector))
+    );
+}
+
 fn assert_format_1_is_whole(database: &Database) {
     database.wait_until_ready();
+    assert_payloads_are_whole(&database.collection("café").unwrap());
+    assert_tenant_is_whole(database);
     assert_eq!(database.names(), ["café", "empty", "plain"]);
     let integers =
         |numbers: std::ops::Range<u64>| numbers.map(|n| (PointId::Integer(n), vector(n)));

@@ -2,11 +2,16 @@
 
 mod backup;
 mod failures;
+mod filters;
 mod fixtures;
+mod parking;
+mod payload_worlds;
+mod payloads;
 mod privacy;
 mod room;
 mod search;
 mod tampering;
+mod tenants;
 mod two_worlds;
 mod writes;
 
@@ -15,8 +20,10 @@ use std::ops::ControlFlow;
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
+use serde_json::{Value, json};
 use sottovec_collection::{
-    Collection, Database, Error, ErrorKind, Hit, Metric, Options, Point, PointId, Query, Settings,
+    Collection, Database, Document, Error, ErrorKind, FieldPath, Filter, Hit, Metric, Options,
+    Point, PointId, Query, Settings,
 };
 use sottovec_disk::{Device, SimDisk, Volume, VolumeKey};
 
@@ -113,20 +120,57 @@ fn numbered(first: u64, vectors: &[Vec<f32>]) -> Vec<Point> {
     (first..).zip(vectors).map(point).collect()
 }
 
+/// These vectors, with ids from 0, and the payload for each one's number.
+fn with_payloads(vectors: &[Vec<f32>], payload: impl Fn(usize) -> Value) -> Vec<Point> {
+    let points = numbered(0, vectors).into_iter().enumerate();
+    (points.map(|(n, point)| point.with_payload(document(payload(n))))).collect()
+}
+
+fn document(object: Value) -> Document {
+    Document::from_map(object.as_object().unwrap()).unwrap()
+}
+
+fn filter(filter: Value) -> Filter {
+    Filter::from_json(&filter).unwrap()
+}
+
+/// Runs `check` with the points in the delta, behind ORAM, and resident.
+fn in_every_layer(points: &[Point], check: impl Fn(&Collection)) {
+    let device = disk().device();
+    let database = create(&device);
+    let collection = database.create("points", &settings()).unwrap();
+    collection.upsert(points).unwrap();
+    check(&collection);
+    collection.compact().unwrap();
+    check(&collection);
+    drop(database);
+    let database = reopen_with(&device, &Options::default());
+    check(&database.collection("points").unwrap());
+}
+
 fn ids(numbers: impl IntoIterator<Item = u64>) -> Vec<PointId> {
     numbers.into_iter().map(PointId::Integer).collect()
 }
 
 type Contents = BTreeMap<PointId, Vec<f32>>;
 
-fn contents(collection: &Collection) -> Result<Contents, Error> {
-    let mut points = Contents::new();
+fn exported(collection: &Collection) -> Result<BTreeMap<PointId, Point>, Error> {
+    let mut points = BTreeMap::new();
     collection.export()?.visit_all(|point| {
-        let twin = point.and_then(|point| points.insert(point.id, point.vector.clone()));
+        let twin = point.and_then(|point| points.insert(point.id, point.clone()));
         assert_eq!(twin, None);
         ControlFlow::Continue(())
     })?;
     Ok(points)
+}
+
+fn contents(collection: &Collection) -> Result<Contents, Error> {
+    let points = exported(collection)?.into_values();
+    Ok(points.map(|point| (point.id, point.vector)).collect())
+}
+
+fn whole_contents(collection: &Collection) -> Vec<Point> {
+    exported(collection).unwrap().into_values().collect()
 }
 
 /// The share of the ten nearest of `all` that searches find.

@@ -28,12 +28,13 @@ fn an_import_cannot_take_the_room_of_collections_that_are_not_loaded() {
     let (disk, points) = (SimDisk::new(12 << 20, 512, 1), points(2_000, 1));
     let database = create(&disk.device());
     let fits = |n: &usize| import(&database, &n.to_string(), &settings(), &points).is_ok();
-    assert!((0..).take_while(fits).count() > 3);
+    let count = (0..).take_while(fits).count() as u64;
+    assert!(count > 3);
     drop(database);
 
-    // Every load fails, for the time being.
+    // Their manifests are read, and then every load fails for the time being.
     let volume = Volume::open(disk.device(), &key()).unwrap();
-    disk.inject(Fault::PowerCut, 0);
+    disk.inject(Fault::PowerCut, count);
     let database = Database::open_with(volume, &options()).unwrap();
     database.wait_until_ready();
     disk.reboot();

@@ -44,14 +44,18 @@ fn survivors(disk: &SimDisk, expected: &[Contents; 2]) -> [bool; 2] {
     // Resident, which is quicker, and reads the same bytes.
     let database = reopen_with(&disk.device(), &Options::default());
     [0, 1].map(
-        |i| match contents(&database.collection(NAMES[i]).unwrap()) {
+        |i| match database.collection(NAMES[i]).and_then(|c| contents(&c)) {
             Ok(found) => {
                 assert!(found == expected[i], "{} is wrong", NAMES[i]);
                 true
             }
             Err(error) => {
                 assert_refused::<()>(Err(error), ErrorKind::Internal, "damaged");
-                assert!(database.drop_collection(NAMES[i]).unwrap());
+                // If it was the name that was damaged, another stands in for it.
+                let stand_in = format!("damaged:{}", i + 1);
+                let is_nameless = database.names().contains(&stand_in);
+                let name = if is_nameless { &stand_in } else { NAMES[i] };
+                assert!(database.drop_collection(name).unwrap());
                 false
             }
         },
