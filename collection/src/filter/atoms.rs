@@ -99,8 +99,10 @@ pub(crate) fn atoms_at(path: &FieldPath, payload: &Value) -> Vec<Atom> {
     atoms
 }
 
-/// One end of a range: its limit, and the orders against that which are within.
-pub(super) type Bound = (Atom, fn(Ordering) -> bool);
+/// Whether a value that compares so with a limit is within it.
+pub(super) type Allows = fn(Ordering) -> bool;
+/// One end of a range.
+pub(super) type Bound = (Atom, Allows);
 
 /// A condition on the atoms of one field.
 #[derive(Clone)]

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::atoms::{Bound, opened};
+use super::atoms::{Allows, Bound, opened};
 use super::instant::parse_micros;
 use super::{Atom, Condition, Test, words};
 use crate::error::Cause;
@@ -16,7 +16,7 @@ const MAX_DEPTH: usize = 32;
 const MAX_CONDITIONS: usize = 4096;
 
 const CLAUSES: [&str; 4] = ["must", "should", "must_not", "min_should"];
-const BOUNDS: [(&str, fn(Ordering) -> bool); 4] = [
+const BOUNDS: [(&str, Allows); 4] = [
     ("gt", Ordering::is_gt),
     ("gte", Ordering::is_ge),
     ("lt", Ordering::is_lt),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
+use super::parse::parse_object;
 use crate::Error;
 use crate::error::Cause;
 use crate::stored::{Fields, put_text};
@@ -25,7 +26,7 @@ impl Document {
 
     /// Parses the text of a JSON object.
     pub fn from_json(text: &str) -> Result<Self, Error> {
-        Self::from_map(&serde_json::from_str(text).map_err(Cause::NotAnObject)?)
+        Self::from_map(&parse_object(text).map_err(Cause::NotAnObject)?)
     }
 
     /// Its text, with no spaces.
@@ -36,7 +37,7 @@ impl Document {
     /// Its members.
     pub fn to_map(&self) -> Map<String, Value> {
         // Every document was serialised from a map, and what is stored is authenticated.
-        let members = self.0.as_deref().map(serde_json::from_str);
+        let members = self.0.as_deref().map(parse_object);
         members.and_then(Result::ok).unwrap_or_default()
     }
 

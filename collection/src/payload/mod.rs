@@ -1,6 +1,7 @@
 //! What a point carries besides its vector, and the ways to pick from that and to change it.
 
 mod document;
+mod parse;
 mod patch;
 mod path;
 mod selector;

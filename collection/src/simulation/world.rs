@@ -186,7 +186,7 @@ impl World {
         }
         for (name, model) in &mut self.models {
             let engine = collections.get(name).map(|(engine, _)| engine);
-            let found = engine.map(|engine| load_and_export(engine)).transpose()?;
+            let found = engine.map(load_and_export).transpose()?;
             let is_unchanged = found == model.acknowledged;
             assert!(
                 is_unchanged || model.possible.contains(&found),

@@ -15,7 +15,7 @@ fn payload_of(collection: &Collection, id: u64) -> Value {
 
 #[test]
 fn a_payload_comes_back_equal_by_every_read_from_every_layer() {
-    let text = r#"{"big":18446744073709551615,"f":3.0,"low":-9223372036854775808,"n":null,"s":"a\u0000🙂","tiny":2.2250738585072011e-308}"#;
+    let text = r#"{"$serde_json::private::RawValue":"1","big":18446744073709551615,"f":3.0,"low":-9223372036854775808,"n":null,"s":"a\u0000🙂","tiny":2.2250738585072011e-308}"#;
     let mut point = numbered(7, &points(1, 1)).remove(0);
     point.payload = Document::from_json(text).unwrap();
     point.sparse_vectors = document(json!({"bm25": {"indices": [4], "values": [0.5]}}));
