@@ -3,7 +3,7 @@
 mod point;
 
 use serde::ser::SerializeMap;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use self::point::{Point, PointId};
 
@@ -220,32 +220,21 @@ pub struct Page {
     pub next: Option<PointId>,
 }
 
-/// A stored vector.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-#[serde(untagged)]
-#[non_exhaustive]
-pub enum Vector {
-    /// The components of a point's one, unnamed vector.
-    Dense(Vec<f32>),
-}
-
 /// A point that a search found.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Hit {
     /// The point's id.
     pub id: PointId,
-    /// Required by Qdrant's clients. Always 0.
-    #[serde(default)]
-    version: u64,
     /// How near the point is, as the collection's [`Distance`] defines it.
     pub score: f32,
     /// The point's payload, if the request asked for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub payload: Option<Payload>,
     /// The point's vector, if the request asked for it.
+    #[serde(default, deserialize_with = "some_dense")]
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub vector: Option<Vector>,
+    pub vector: Option<Vec<f32>>,
 }
 
 impl Hit {
@@ -253,10 +242,13 @@ impl Hit {
     pub fn new(id: PointId, score: f32) -> Self {
         Self {
             id,
-            version: 0,
             score,
             payload: None,
             vector: None,
         }
     }
+}
+
+fn some_dense<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<f32>>, D::Error> {
+    point::dense(deserializer).map(Some)
 }

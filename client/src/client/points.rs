@@ -38,11 +38,6 @@ impl Client {
         deleted.await.map(drop)
     }
 
-    /// Deletes, durably, every point of a collection.
-    pub async fn clear(&self, collection: &str) -> Result<(), ClientError> {
-        self.delete_matching(collection, &json!({})).await
-    }
-
     /// Deletes, durably, the points that match the filter.
     pub async fn delete_matching(
         &self,

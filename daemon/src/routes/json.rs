@@ -1,25 +1,20 @@
-//! The parts of JSON that several requests share, as Qdrant's clients write them.
+//! Reading the JSON of a request.
 //!
 //! A field that would change the result is honoured or refused by name, never ignored. `null`
-//! means the same as an absent field. No part of a body becomes a tree of JSON values, so parsing
-//! takes little more memory than what it yields.
+//! means the same as an absent field. Fields stay text until they have been measured, and lists
+//! have a limit, so that a body of many tiny values cannot fill the memory.
 
 use std::fmt;
-use std::marker::PhantomData;
 
-use serde::Deserialize;
-use serde::de::value::SeqAccessDeserializer;
-use serde::de::{self, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 use sottovec_client::api;
 use sottovec_collection::PointId;
 
 use super::reply::Refusal;
 
-/// Qdrant's largest dimension.
-pub(super) const COMPONENTS_MAX: usize = 65_536;
-
-/// The most JSON in a field that holds neither vectors nor ids.
+/// The most JSON in a field that is read with [`Field::read`].
 const FIELD_BYTES_MAX: usize = 64 << 10;
 
 /// More JSON than this would hold up a network thread for longer than a change of threads takes.
@@ -33,6 +28,20 @@ pub(super) fn object<'a, T: Deserialize<'a>>(json: &'a [u8], example: &str) -> R
         return Err(Refusal::invalid(message));
     }
     serde_json::from_slice(json).map_err(|error| bad_json(json, &error))
+}
+
+/// Reads a part of a body.
+pub(super) fn part<'a, T: Deserialize<'a>>(text: &'a RawValue, what: &str) -> Result<T, Refusal> {
+    serde_json::from_str(text.get()).map_err(|error| bad_part(what, &error))
+}
+
+/// Leaves out the position, which is within the part and would mislead.
+pub(super) fn bad_part(what: &str, error: &serde_json::Error) -> Refusal {
+    let message = error.to_string();
+    let cause = message
+        .rsplit_once(" at line ")
+        .map_or(&message[..], |(cause, _)| cause);
+    Refusal::invalid(format!("bad {what}: {cause}"))
 }
 
 /// Python's `json` writes `NaN` and `Infinity`, which JSON lacks and serde does not name.
@@ -65,29 +74,10 @@ pub(super) async fn work<T: Send + 'static>(
     super::blocking("working on JSON", || Ok(work())).await
 }
 
-/// About what so many points take in a reply, each with a vector of so many components.
-pub(super) fn points_bytes(points: usize, components: usize) -> usize {
-    points * (48 + 12 * components)
-}
-
-/// Reads only `[]`.
-pub(super) type EmptyList = [IgnoredAny; 0];
-
 /// Reads only `{}`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct EmptyObject {}
-
-/// Reads only a filter with no conditions, which matches every point.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-#[expect(dead_code, reason = "being readable is all that is asked")]
-struct EmptyFilter {
-    must: Option<EmptyList>,
-    should: Option<EmptyList>,
-    must_not: Option<EmptyList>,
-    min_should: Option<()>,
-}
 
 /// A field's JSON, left as text so that an error in it can name the field.
 #[derive(Default, Deserialize)]
@@ -110,7 +100,11 @@ impl<'a> Field<'a> {
         value.map_err(|_| Refusal::invalid(format!("`{name}` must be {expected}")))
     }
 
-    pub(super) fn text(&self) -> Option<&'a str> {
+    pub(super) fn raw(&self) -> Option<&'a RawValue> {
+        self.0
+    }
+
+    fn text(&self) -> Option<&'a str> {
         self.0.map(RawValue::get)
     }
 
@@ -136,51 +130,6 @@ impl<'a> Field<'a> {
     pub(super) fn has_content(&self) -> bool {
         self.is_given() && !(self.is_object() && self.is_absent_or::<EmptyObject>())
     }
-
-    /// As `filter`: refuses any that could leave a point out.
-    pub(super) fn check_filter(&self) -> Result<(), Refusal> {
-        let matches_all = self.is_object() && self.is_absent_or::<EmptyFilter>();
-        refuse_used([(
-            "a `filter` with conditions",
-            self.is_given() && !matches_all,
-        )])
-    }
-
-    /// As `with_vector`: whether vectors are wanted.
-    pub(super) fn with_vector(&self) -> Result<bool, Refusal> {
-        #[derive(Deserialize)]
-        #[serde(untagged)]
-        enum Vectors {
-            All(bool),
-            Named(Vec<String>),
-        }
-
-        match self.read("with_vector", "true, false or a list of names")? {
-            None => Ok(false),
-            Some(Vectors::All(wanted)) => Ok(wanted),
-            Some(Vectors::Named(names)) if names.iter().all(String::is_empty) => {
-                Ok(!names.is_empty())
-            }
-            Some(_) => Err(Refusal::unsupported("a named vector in `with_vector`")),
-        }
-    }
-
-    /// As `with_payload`: whether payloads are wanted, if it says.
-    pub(super) fn with_payload(&self) -> Result<Option<bool>, Refusal> {
-        #[derive(Deserialize)]
-        #[serde(untagged)]
-        #[expect(dead_code, reason = "any part of an empty payload is empty")]
-        enum Parts {
-            All(bool),
-            Paths(Vec<String>),
-            Include { include: Vec<String> },
-            Exclude { exclude: Vec<String> },
-        }
-
-        let expected = "true, false, a list of paths, or an object with `include` or `exclude`";
-        let parts = self.read("with_payload", expected)?;
-        Ok(parts.map(|parts| !matches!(parts, Parts::All(false))))
-    }
 }
 
 /// A point's id, in any spelling.
@@ -200,85 +149,76 @@ impl TryFrom<api::PointId> for Id {
     }
 }
 
-pub(super) fn id_in_reply(id: PointId) -> Result<api::PointId, Refusal> {
-    match id {
-        PointId::Integer(id) => Ok(api::PointId::Integer(id)),
-        PointId::Uuid(id) => Ok(api::PointId::Uuid(id)),
-        _ => Err(Refusal::bug()),
+impl Serialize for Id {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            PointId::Integer(id) => serializer.serialize_u64(id),
+            id => serializer.collect_str(&id),
+        }
     }
 }
 
-/// A list of finite numbers.
-pub(super) struct Components(pub(super) Vec<f32>);
+/// A list of at most `MAX` entries.
+pub(super) struct List<T, const MAX: usize>(pub(super) Vec<T>);
 
-impl<'de> Deserialize<'de> for Components {
+impl<const MAX: usize> List<Id, MAX> {
+    pub(super) fn into_ids(self) -> Vec<PointId> {
+        self.0.into_iter().map(|Id(id)| id).collect()
+    }
+}
+
+impl<'de, T: Deserialize<'de>, const MAX: usize> Deserialize<'de> for List<T, MAX> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(ComponentsVisitor)
+        deserializer.deserialize_seq(Self(Vec::new()))
     }
 }
 
-struct ComponentsVisitor;
-
-impl<'de> Visitor<'de> for ComponentsVisitor {
-    type Value = Components;
+impl<'de, T: Deserialize<'de>, const MAX: usize> Visitor<'de> for List<T, MAX> {
+    type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a vector, as a list of numbers")
+        f.write_str("a list")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Components, A::Error> {
-        let mut vector = Vec::new();
-        while let Some(component) = list.next_element::<Option<f32>>()? {
-            let index = vector.len();
-            if index == COMPONENTS_MAX {
-                let message = format_args!("the vector has more than {COMPONENTS_MAX} components");
-                return Err(de::Error::custom(message));
-            }
-            // Qdrant's client writes NaN as null.
-            let finite = component.filter(|component| component.is_finite());
-            vector.push(finite.ok_or_else(|| {
-                de::Error::custom(format_args!(
-                    "component {index} of the vector is null, NaN or too large for float32"
-                ))
-            })?);
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
+        while let Some(entry) = list.next_element()? {
+            check_room(self.0.len(), MAX)?;
+            self.0.push(entry);
         }
-        Ok(Components(vector))
+        Ok(self)
     }
 }
 
-/// A list, bare or in a map of vectors under the name `""`.
-pub(super) struct Unnamed<T>(pub(super) T);
+/// An object of at most `MAX` members, whose values are left as text.
+pub(super) struct Entries<'a, const MAX: usize>(pub(super) Vec<(String, &'a RawValue)>);
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Unnamed<T> {
+impl<'de, const MAX: usize> Deserialize<'de> for Entries<'de, MAX> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(UnnamedVisitor(PhantomData))
+        deserializer.deserialize_map(Self(Vec::new()))
     }
 }
 
-struct UnnamedVisitor<T>(PhantomData<T>);
-
-impl<'de, T: Deserialize<'de>> Visitor<'de> for UnnamedVisitor<T> {
-    type Value = Unnamed<T>;
+impl<'de, const MAX: usize> Visitor<'de> for Entries<'de, MAX> {
+    type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(r#"a vector as a list, bare or under the name """#)
+        f.write_str("an object")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Unnamed<T>, A::Error> {
-        T::deserialize(SeqAccessDeserializer::new(list)).map(Unnamed)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Unnamed<T>, A::Error> {
-        let mut unnamed = None;
-        while let Some(name) = map.next_key::<String>()? {
-            if !name.is_empty() {
-                return Err(de::Error::custom(format_args!(
-                    "the named or sparse vector `{name:.64}` is not supported; send one list of \
-                     numbers"
-                )));
-            }
-            unnamed = Some(Unnamed(map.next_value()?));
+    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<Self, A::Error> {
+        while let Some(entry) = object.next_entry()? {
+            check_room(self.0.len(), MAX)?;
+            self.0.push(entry);
         }
-        unnamed.ok_or_else(|| de::Error::invalid_length(0, &self))
+        Ok(self)
     }
+}
+
+fn check_room<E: de::Error>(entries: usize, most: usize) -> Result<(), E> {
+    let too_many = || {
+        E::custom(format_args!(
+            "more than the limit of {most} entries; send fewer"
+        ))
+    };
+    (entries < most).then_some(()).ok_or_else(too_many)
 }

@@ -1,48 +1,77 @@
-//! The table of Qdrant's routes, and the answer to those that sottovec lacks.
+//! Qdrant's routes.
+
+mod collections;
+mod create_request;
+mod fields;
+mod index_request;
+mod names;
+mod query;
+mod query_request;
+mod reads;
+mod records;
+mod tree;
+mod unsupported;
+mod vectors;
+mod write_request;
+mod writes;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::http::{Method, Uri};
-use axum::response::Response;
+use axum::http::header::CONTENT_TYPE;
 use axum::routing::{get, post, put};
+use sottovec_collection::{Error, Ticket};
+use tokio::sync::oneshot;
 
-use super::reply::{Refusal, Stopwatch};
-use super::{Daemon, RequestBody, collections, points, query};
+pub(super) use self::create_request::parse as parse_settings;
+pub(super) use self::unsupported::no_route;
+use super::reply::Refusal;
+use super::{Daemon, Withdrawing};
+
+const OPENAPI: &str = include_str!("../../openapi.json");
 
 /// The routes that reach a caller's collections.
+#[rustfmt::skip]
 pub(super) fn routes() -> Router<Arc<Daemon>> {
-    let collection = get(collections::describe)
-        .put(collections::create)
-        .delete(collections::remove);
-    let points = put(points::upsert).post(points::retrieve);
+    let collection = get(collections::describe).put(collections::create).delete(collections::remove);
+    let payload = post(writes::set_payload).put(writes::replace_payload);
     Router::new()
         .route("/collections", get(collections::list))
         .route("/collections/{name}", collection)
         .route("/collections/{name}/exists", get(collections::exists))
-        .route("/collections/{name}/points", points)
-        .route("/collections/{name}/points/count", post(points::count))
-        .route("/collections/{name}/points/delete", post(points::delete))
+        .route("/collections/{name}/index", put(writes::index_field))
+        .route("/collections/{name}/points", put(writes::upsert).post(reads::retrieve))
+        .route("/collections/{name}/points/{id}", get(reads::one_point))
+        .route("/collections/{name}/points/count", post(reads::count))
+        .route("/collections/{name}/points/delete", post(writes::delete))
+        .route("/collections/{name}/points/payload", payload)
+        .route("/collections/{name}/points/payload/clear", post(writes::clear_payload))
+        .route("/collections/{name}/points/payload/delete", post(writes::delete_keys))
         .route("/collections/{name}/points/query", post(query::query))
+        .route("/collections/{name}/points/query/batch", post(query::query_batch))
+        .route("/collections/{name}/points/scroll", post(reads::scroll))
+        .route("/collections/{name}/points/search", post(query::search))
+        .route("/collections/{name}/points/search/batch", post(query::search_batch))
+        .route("/collections/{name}/points/vectors", put(writes::update_vectors))
 }
 
 /// The routes that need no key, beside those of `health`. They cannot take a `Caller`.
 pub(super) fn open_routes() -> Router<Arc<Daemon>> {
-    Router::new()
+    let openapi = async || ([(CONTENT_TYPE, "application/json")], OPENAPI);
+    Router::new().route("/openapi.json", get(openapi))
 }
 
-pub(super) async fn no_route(method: Method, uri: Uri, _discarded: RequestBody) -> Response {
-    let path = uri.path();
-    let segments: Vec<_> = path.split('/').skip(1).take(4).collect();
-    Stopwatch::start().failure(&match segments[..] {
-        ["collections", _, "points", "scroll"] => Refusal::invalid(
-            "`scroll` is not supported; retrieve points by id, or export the collection",
-        ),
-        ["collections", _, "points", "payload"] | ["collections", _, "index", ..] => {
-            Refusal::unsupported("a `payload`, or an `index` of one,")
-        }
-        _ => Refusal::not_found(format!(
-            "sottovec has no route {method} {path}; docs/http-api.md lists those that it has"
-        )),
-    })
+/// Hands a read to the engine at once. Dropping the future withdraws it, unless it has started.
+fn submit<T: Send + 'static, Start>(
+    start: Start,
+) -> impl Future<Output = Result<T, Refusal>> + use<T, Start>
+where
+    Start: FnOnce(Box<dyn FnOnce(Result<T, Error>) + Send>) -> Ticket,
+{
+    let (done, outcome) = oneshot::channel();
+    let ticket = Withdrawing(start(Box::new(move |found| drop(done.send(found)))));
+    async move {
+        let _ticket = ticket;
+        Ok(outcome.await.map_err(|_| Refusal::bug())??)
+    }
 }

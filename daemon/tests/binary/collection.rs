@@ -39,6 +39,36 @@ impl<'a> Collection<'a> {
         assert_eq!(self.try_upsert(points).result()["status"], "completed");
     }
 
+    /// Upserts whole points, such as those of [`carrying`].
+    #[track_caller]
+    pub(crate) fn store(&self, points: impl IntoIterator<Item = Value>) {
+        let body = json!({"points": Vec::from_iter(points)});
+        assert_eq!(
+            self.send("PUT", "/points", body).result()["status"],
+            "completed"
+        );
+    }
+
+    /// The result of a `POST` to a route under `points`.
+    #[track_caller]
+    pub(crate) fn post(&self, route: &str, body: Value) -> Value {
+        self.send("POST", &format!("/points{route}"), body)
+            .result()
+            .clone()
+    }
+
+    /// The ids of a page, and the next page's offset.
+    #[track_caller]
+    pub(crate) fn scroll(&self, request: Value) -> (Vec<Value>, Value) {
+        let page = self.post("/scroll", request);
+        let ids = page["points"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|point| point["id"].clone());
+        (ids.collect(), page["next_page_offset"].clone())
+    }
+
     #[track_caller]
     pub(crate) fn delete(&self, selection: Value) {
         let reply = self.send("POST", "/points/delete", selection);
@@ -80,6 +110,15 @@ impl<'a> Collection<'a> {
 
 pub(crate) fn point(id: impl Into<Value>, vector: impl Into<Value>) -> (Value, Value) {
     (id.into(), vector.into())
+}
+
+pub(crate) fn carrying(id: impl Into<Value>, vector: impl Into<Value>, payload: Value) -> Value {
+    json!({"id": id.into(), "vector": vector.into(), "payload": payload})
+}
+
+/// The filter for points whose `key` has this value.
+pub(crate) fn equal(key: &str, value: impl Into<Value>) -> Value {
+    json!({"must": [{"key": key, "match": {"value": value.into()}}]})
 }
 
 /// The rows as points, with ids from `first` on.

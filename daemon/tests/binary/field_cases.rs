@@ -1,19 +1,27 @@
 //! Faults that people have met in other vector databases, with the points in each of their places.
 
+use rand::SeedableRng;
+use rand::distr::{Alphabetic, SampleString};
+use rand::rngs::StdRng;
 use serde_json::{Value, json};
 
-use crate::collection::{Collection, point};
+use crate::collection::{Collection, carrying, equal, point};
 use crate::support::Sandbox;
 
+const OBLIVIOUS: &str = "--resident-limit 0 --delta-limit 64KiB";
+
 /// Runs `case` on a new collection of size 2: with its points in the delta, in a resident snapshot,
-/// and behind ORAM. It calls its second argument to put what it has written in that place.
+/// wherever frequent merges leave them, and behind ORAM. It calls its second argument to put what
+/// it has written in that place.
 fn in_every_place(distance: &str, case: impl Fn(&Collection, &dyn Fn())) {
     for (arguments, resident) in [
         ("", None),
-        ("", Some(true)),
-        ("--resident-limit 0", Some(false)),
+        // Padded to the largest payload, even ten points pass the default limit.
+        ("--resident-limit 128MiB", Some(true)),
+        (OBLIVIOUS, None),
+        (OBLIVIOUS, Some(false)),
     ] {
-        println!("resident: {resident:?}");
+        println!("arguments: {arguments:?}, resident: {resident:?}");
         let sandbox = Sandbox::new();
         let daemon = sandbox.serve(arguments);
         let collection = Collection::create(&daemon, "c", distance, 2);
@@ -28,6 +36,10 @@ fn in_every_place(distance: &str, case: impl Fn(&Collection, &dyn Fn())) {
 
 fn near(vector: impl Into<Value>, limit: usize) -> Value {
     json!({"query": vector.into(), "limit": limit})
+}
+
+fn near_among(vector: impl Into<Value>, filter: Value) -> Value {
+    json!({"query": vector.into(), "filter": filter})
 }
 
 fn sorted(ids: Vec<Value>) -> Vec<u64> {
@@ -86,6 +98,32 @@ fn a_search_reaches_past_deleted_neighbours() {
 }
 
 #[test]
+fn a_filter_finds_matches_that_are_few_and_far_away() {
+    in_every_place("Euclid", |c, settle| {
+        let rare = [1500, 1700, 1999];
+        let owner = |i| if rare.contains(&i) { "rare" } else { "common" };
+        c.store((0..2000).map(|i| carrying(i, [i, 0], json!({"owner": owner(i)}))));
+        settle();
+        let check = || {
+            assert_eq!(c.search(near_among([0, 0], equal("owner", "rare"))).0, rare);
+            assert!(
+                c.search(near_among([0, 0], equal("owner", "nobody")))
+                    .0
+                    .is_empty()
+            );
+        };
+        check();
+        c.send(
+            "PUT",
+            "/index",
+            json!({"field_name": "owner", "field_schema": "keyword"}),
+        )
+        .result();
+        check();
+    });
+}
+
+#[test]
 fn pages_of_equal_scores_fit_together() {
     in_every_place("Dot", |c, settle| {
         c.upsert((0..30).map(|id| point(id, [1 + id % 3, 0])));
@@ -131,6 +169,13 @@ fn ids_from_64_bit_hashes_keep_every_digit() {
         assert_eq!(c.search(near([0, 0], 10)).0, ids);
         let record = |x: usize| json!({"id": ids[x], "vector": [x as f64, 0.0]});
         assert_eq!(c.retrieve(json!(ids)), json!([0, 1, 2, 3, 4].map(record)));
+        let mut offset = Value::Null;
+        for id in ids {
+            let page;
+            (page, offset) = c.scroll(json!({"limit": 1, "offset": offset}));
+            assert_eq!(page, [id]);
+        }
+        assert_eq!(offset, Value::Null);
 
         c.delete(json!({"points": [ids[2]]}));
         settle();
@@ -152,7 +197,42 @@ fn asking_for_more_than_there_is_gives_what_there_is() {
         for limit in [4, 500] {
             assert_eq!(c.search(near([0, 0], limit)).0, [0, 1, 2]);
         }
+        for limit in [3, 10_000] {
+            let (ids, next) = c.scroll(json!({"limit": limit}));
+            assert_eq!((json!(ids), next), (json!([0, 1, 2]), Value::Null));
+        }
         (c.send("POST", "/points/query", near([0, 0], 0))).assert_refusal(422, "`limit`");
+        (c.send("POST", "/points/scroll", r#"{"limit": 0}"#)).assert_refusal(422, "`limit`");
+    });
+}
+
+#[test]
+fn odd_characters_come_back_unchanged_and_match_only_themselves() {
+    in_every_place("Euclid", |c, settle| {
+        let escaped = [
+            "of\\u0000ce",
+            "of",
+            "caf\\u00e9",
+            "cafe\\u0301",
+            "\\ud83d\\ude42 \\u4f60\\u597d",
+            "",
+        ];
+        let upsert = |id: usize, text: &str| {
+            let point =
+                format!(r#"{{"id": {id}, "vector": [0, 0], "payload": {{"t": "{text}"}}}}"#);
+            c.send("PUT", "/points", format!(r#"{{"points": [{point}]}}"#))
+        };
+        for (id, text) in (1..).zip(escaped) {
+            upsert(id, text).result();
+        }
+        settle();
+        upsert(7, "\\ud800").assert_refusal(400, "payload");
+        assert_eq!(c.count(), 6);
+        for (id, text) in (1..).zip(["of\0ce", "of", "caf\u{e9}", "cafe\u{301}", "🙂 你好", ""])
+        {
+            let page = c.post("/scroll", json!({"filter": equal("t", text)}));
+            assert_eq!(page["points"], json!([{"id": id, "payload": {"t": text}}]));
+        }
     });
 }
 
@@ -162,13 +242,18 @@ fn a_hex_digest_and_its_uuid_are_one_point() {
         let digest = "0F1E2D3C4B5A69788796A5B4C3D2E1F0";
         let uuid = "0f1e2d3c-4b5a-6978-8796-a5b4c3d2e1f0";
         for spelling in [digest, &format!("urn:uuid:{uuid}"), &format!("{{{uuid}}}")] {
-            c.upsert([point(digest, [1, 0])]);
+            c.store([carrying(digest, [1, 0], json!({"v": 1}))]);
             settle();
-            c.upsert([point(uuid, [2, 0])]);
+            c.store([carrying(uuid, [2, 0], json!({"v": 2}))]);
             settle();
             assert_eq!(c.search(near([0, 0], 10)), (vec![json!(uuid)], vec![2.0]));
             let found = c.retrieve(json!([spelling, uuid]));
             assert_eq!(found, json!([{"id": uuid, "vector": [2.0, 0.0]}]));
+            let page = c.post(
+                "/scroll",
+                json!({"filter": {"must": {"has_id": [spelling]}}}),
+            );
+            assert_eq!(page["points"], json!([{"id": uuid, "payload": {"v": 2}}]));
             c.delete(json!({"points": [spelling]}));
             assert_eq!(c.count(), 0);
         }
@@ -176,8 +261,67 @@ fn a_hex_digest_and_its_uuid_are_one_point() {
 }
 
 #[test]
+fn a_user_with_many_memories_is_forgotten_and_no_other() {
+    in_every_place("Euclid", |c, settle| {
+        let user = |id| if id % 221 == 7 { "u11" } else { "u1" };
+        c.store((0..1105).map(|id| carrying(id, [id, 0], json!({"user_id": user(id)}))));
+        settle();
+        let others = || {
+            c.post(
+                "/scroll",
+                json!({"filter": equal("user_id", "u11"), "with_vector": true}),
+            )
+        };
+        let (filter, before) = (equal("user_id", "u1"), others());
+        assert_eq!(before["points"].as_array().unwrap().len(), 5);
+
+        let (first, next) = c.scroll(json!({"filter": filter, "limit": 1000}));
+        assert_eq!((first.len(), next.is_u64()), (1000, true));
+        c.delete(json!({"points": first}));
+        let (rest, next) = c.scroll(json!({"filter": filter, "limit": 1000, "offset": next}));
+        assert_eq!((rest.len(), next), (100, Value::Null));
+        c.delete(json!({"filter": filter}));
+        for _ in 0..2 {
+            assert_eq!(c.post("/count", json!({"filter": filter}))["count"], 0);
+            assert!(c.scroll(json!({"filter": filter})).0.is_empty());
+            assert!(c.search(near_among([0, 0], filter.clone())).0.is_empty());
+            assert_eq!((c.count(), &others()), (5, &before));
+            settle();
+        }
+    });
+}
+
+#[test]
+fn a_very_large_payload_is_stored_whole_or_refused_with_its_batch() {
+    in_every_place("Euclid", |c, settle| {
+        let page = |letters| json!({"page": Alphabetic.sample_string(&mut StdRng::seed_from_u64(1), letters)});
+        let batch = |first: u64, large: &Value| {
+            let payload = |i| {
+                if i == 9 {
+                    large.clone()
+                } else {
+                    json!({"i": i})
+                }
+            };
+            Vec::from_iter((0..10).map(|i| carrying(first + i, [i, 0], payload(i))))
+        };
+        let large = page(50_000);
+        c.store(batch(0, &large));
+        settle();
+        let too_large = json!({"points": batch(10, &page(400_000))});
+        c.send("PUT", "/points", too_large)
+            .assert_refusal(400, "262144");
+        assert_eq!(c.count(), 10);
+        let nearest = json!({"query": [9, 0], "with_payload": true});
+        assert!(c.post("", json!({"ids": [9]}))[0]["payload"] == large);
+        assert!(c.post("/scroll", json!({}))["points"][9]["payload"] == large);
+        assert!(c.post("/query", nearest)["points"][0]["payload"] == large);
+    });
+}
+
+#[test]
 fn an_absurd_vector_size_is_refused_and_leaves_the_name_free() {
-    for arguments in ["", "--resident-limit 0"] {
+    for arguments in ["", OBLIVIOUS] {
         let sandbox = Sandbox::new();
         let daemon = sandbox.serve(arguments);
         let c = Collection::named(&daemon, "c");

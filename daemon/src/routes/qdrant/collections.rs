@@ -1,13 +1,14 @@
-//! The routes that list, create, describe, drop, compact and tune collections.
+//! The routes that list, create, describe and drop collections.
 
 use axum::response::Response;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use sottovec_client::api::{self, Distance};
 use sottovec_collection::{Collection, ErrorKind, Metric, Profile};
 
-use super::reply::{Refusal, respond};
-use super::{Caller, NameInPath, RequestBody, blocking, collection_name, create_request, json};
+use super::create_request;
+use super::names::Names;
+use crate::routes::reply::{Refusal, respond};
+use crate::routes::{Caller, NameInPath, RequestBody, blocking, collection_name};
 
 pub(super) async fn list(caller: Caller) -> Response {
     respond(async {
@@ -43,7 +44,11 @@ pub(super) async fn create(caller: Caller, name: NameInPath, body: RequestBody) 
 }
 
 pub(super) async fn describe(caller: Caller, name: NameInPath) -> Response {
-    respond(async { description(&caller.collection(name)?) }).await
+    respond(async {
+        let collection = caller.collection(name)?;
+        blocking("describing a collection", move || description(&collection)).await
+    })
+    .await
 }
 
 pub(super) async fn remove(caller: Caller, name: NameInPath, _discarded: RequestBody) -> Response {
@@ -55,40 +60,13 @@ pub(super) async fn remove(caller: Caller, name: NameInPath, _discarded: Request
     .await
 }
 
-pub(super) async fn compact(caller: Caller, name: NameInPath, _discarded: RequestBody) -> Response {
-    respond(async {
-        let collection = caller.collection(name)?;
-        blocking("compacting", move || Ok(collection.compact()?)).await?;
-        Ok(true)
-    })
-    .await
-}
-
-pub(super) async fn set_effort(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Fields {
-        effort: Option<usize>,
-    }
-
-    respond(async {
-        let (collection, body) = (caller.collection(name)?, body.whole().await?);
-        blocking("setting an effort", move || {
-            let Fields { effort } = json::object(&body, r#"{"effort": 64}"#)?;
-            collection.set_effort(effort)?;
-            Ok(true)
-        })
-        .await
-    })
-    .await
-}
-
 fn description(collection: &Collection) -> Result<Value, Refusal> {
     let (info, settings) = (collection.info()?, collection.settings());
     let distance = match settings.metric {
         Metric::Cosine => Distance::Cosine,
         Metric::Dot => Distance::Dot,
         Metric::Euclid => Distance::Euclid,
+        Metric::Manhattan => Distance::Manhattan,
         _ => return Err(Refusal::bug()),
     };
     let profile = match settings.profile {
@@ -96,19 +74,33 @@ fn description(collection: &Collection) -> Result<Value, Refusal> {
         Profile::Paper => api::Profile::Paper,
         _ => return Err(Refusal::bug()),
     };
+    let names = Names::of(collection);
+    let vector = json!({"size": settings.dimension, "distance": distance});
+    let mut params = match &names.dense[..] {
+        "" => json!({"vectors": vector}),
+        name => json!({"vectors": {name: vector}}),
+    };
+    if !names.sparse.is_empty() {
+        params["sparse_vectors"] = json!(names.sparse);
+    }
+    let indexes = info.indexes.iter().map(|index| {
+        let facts = json!({"data_type": index.kind, "points": index.points});
+        (index.field.to_string(), facts)
+    });
     Ok(json!({
         "status": "green",
         "optimizer_status": "ok",
         "segments_count": 1,
         "points_count": info.points,
-        "payload_schema": {},
+        "payload_schema": Value::from_iter(indexes),
         "config": {
-            "params": {"vectors": {"size": settings.dimension, "distance": distance}},
+            "params": params,
             // Qdrant's clients require these two. The values are Qdrant's defaults.
             "hnsw_config": {"m": 16, "ef_construct": 100, "full_scan_threshold": 10_000},
             "optimizer_config": {"default_segment_number": 0, "flush_interval_sec": 5},
             "sottovec": {
                 "capacity": info.capacity,
+                "payload_class": info.payload_class,
                 "resident": info.is_resident,
                 "effort": info.effort,
                 "profile": profile,

@@ -7,8 +7,11 @@ use serde::de::IgnoredAny;
 use sottovec_client::api::{self, Distance};
 use sottovec_collection::{Metric, Profile, Settings};
 
-use super::json::{self, Field};
-use super::reply::Refusal;
+use super::names::{Names, SPARSE_NAMES_MAX, SparseSettings};
+use crate::routes::json::{self, Entries, Field};
+use crate::routes::reply::Refusal;
+
+const NAME_BYTES_MAX: usize = 200;
 
 const VECTORS_EXAMPLE: &str = r#"{"size": 384, "distance": "Cosine"}"#;
 
@@ -18,6 +21,7 @@ struct Fields<'a> {
     vectors: Field<'a>,
     profile: Field<'a>,
     hint_bytes: Field<'a>,
+    payload_bytes: Field<'a>,
     sparse_vectors: Field<'a>,
     sharding_method: Field<'a>,
     strict_mode_config: Field<'a>,
@@ -26,6 +30,9 @@ struct Fields<'a> {
     // These tune Qdrant's own storage, and change no result.
     on_disk: IgnoredAny,
     on_disk_payload: IgnoredAny,
+    payload: IgnoredAny,
+    id_tracker: IgnoredAny,
+    rescoring_strategy: IgnoredAny,
     memory: IgnoredAny,
     hnsw_config: IgnoredAny,
     wal_config: IgnoredAny,
@@ -50,11 +57,10 @@ struct VectorFields<'a> {
     quantization_config: IgnoredAny,
 }
 
-pub(super) fn parse(body: &[u8]) -> Result<Settings, Refusal> {
+pub(in crate::routes) fn parse(body: &[u8]) -> Result<Settings, Refusal> {
     let fields: Fields = json::object(body, &format!(r#"{{"vectors": {VECTORS_EXAMPLE}}}"#))?;
     let is_custom = fields.sharding_method.is_other_than("auto");
     json::refuse_used([
-        ("`sparse_vectors`", fields.sparse_vectors.has_content()),
         ("a custom `sharding_method`", is_custom),
         (
             "`strict_mode_config`",
@@ -64,39 +70,77 @@ pub(super) fn parse(body: &[u8]) -> Result<Settings, Refusal> {
         ("`metadata`", fields.metadata.has_content()),
     ])?;
 
-    let vector = unnamed_vector(&fields.vectors)?;
+    let (name, vector) = dense_vector(&fields.vectors)?;
     let is_converted = vector.datatype.is_other_than("float32");
     json::refuse_used([
         ("a `datatype` other than float32", is_converted),
         ("`multivector_config`", vector.multivector_config.is_given()),
     ])?;
     let size = vector.size.read("size", "a whole number")?;
-    let names = "Cosine, Dot or Euclid (Manhattan is not supported)";
+    let names = "Cosine, Dot, Euclid or Manhattan";
     let (size, distance) =
         (size.zip(vector.distance.read("distance", names)?)).ok_or_else(no_vector)?;
 
     let profile = fields.profile.read("profile", "default or paper")?;
     let hint_bytes = fields.hint_bytes.read("hint_bytes", "a whole number")?;
-    settings(size, distance, profile.unwrap_or_default(), hint_bytes)
+    let mut settings = settings(size, distance, profile.unwrap_or_default(), hint_bytes)?;
+    settings.payload_bytes = fields
+        .payload_bytes
+        .read("payload_bytes", "a whole number")?
+        .unwrap_or(0);
+    settings.notes = with_sparse_names(name, &fields.sparse_vectors)?.to_notes();
+    Ok(settings)
 }
 
-/// `vectors` describes one vector, or maps names to such descriptions.
-fn unnamed_vector<'a>(vectors: &Field<'a>) -> Result<VectorFields<'a>, Refusal> {
-    let entries: Option<BTreeMap<String, Field>> = vectors.read("vectors", "an object")?;
-    let entries = entries.unwrap_or_default();
-    let is_by_name = entries.values().all(Field::is_object);
-    if let Some(name) = entries.keys().find(|name| is_by_name && !name.is_empty()) {
-        return Err(Refusal::invalid(format!(
-            "the named vector `{name:.64}` is not supported; give `vectors` as {VECTORS_EXAMPLE}"
-        )));
-    }
-    let vector = if is_by_name {
-        entries.get("")
+/// `vectors` describes the unnamed vector, or maps a name to such a description.
+fn dense_vector<'a>(vectors: &Field<'a>) -> Result<(String, VectorFields<'a>), Refusal> {
+    let entries: BTreeMap<String, Field> =
+        vectors.read("vectors", "an object")?.unwrap_or_default();
+    let (name, vector) = if entries.values().all(Field::is_object) {
+        if entries.len() > 1 {
+            return Err(Refusal::invalid(
+                "several dense vectors for each point are not supported; give `vectors` one name, \
+                 and the others collections of their own",
+            ));
+        }
+        let (name, vector) = entries.into_iter().next().ok_or_else(no_vector)?;
+        (name, vector.raw())
     } else {
-        Some(vectors)
+        (String::new(), vectors.raw())
     };
-    let text = vector.and_then(Field::text).ok_or_else(no_vector)?;
-    serde_json::from_str(text).map_err(|error| Refusal::invalid(format!("bad `vectors`: {error}")))
+    Ok((
+        name,
+        json::part(vector.ok_or_else(no_vector)?, "`vectors`")?,
+    ))
+}
+
+fn with_sparse_names(dense: String, sparse_vectors: &Field) -> Result<Names, Refusal> {
+    type Sparse<'a> = Entries<'a, SPARSE_NAMES_MAX>;
+
+    let mut names = Names {
+        dense,
+        ..Names::default()
+    };
+    let entries = sparse_vectors
+        .raw()
+        .map(|text| json::part::<Sparse>(text, "`sparse_vectors`"));
+    for (name, settings) in entries
+        .transpose()?
+        .into_iter()
+        .flat_map(|entries| entries.0)
+    {
+        if name.is_empty() || name == names.dense {
+            let rule = "each of the `sparse_vectors` needs a name of its own";
+            return Err(Refusal::out_of_range(rule));
+        }
+        let settings: SparseSettings = json::part(settings, "`sparse_vectors`")?;
+        names.sparse.insert(name, settings);
+    }
+    if (names.sparse.keys().chain([&names.dense])).any(|name| name.len() > NAME_BYTES_MAX) {
+        let rule = format!("a vector's name may have {NAME_BYTES_MAX} bytes; shorten it");
+        return Err(Refusal::out_of_range(rule));
+    }
+    Ok(names)
 }
 
 fn no_vector() -> Refusal {
@@ -105,7 +149,7 @@ fn no_vector() -> Refusal {
     ))
 }
 
-pub(super) fn settings(
+fn settings(
     dimension: usize,
     distance: Distance,
     profile: api::Profile,
@@ -115,6 +159,7 @@ pub(super) fn settings(
         Distance::Cosine => Metric::Cosine,
         Distance::Dot => Metric::Dot,
         Distance::Euclid => Metric::Euclid,
+        Distance::Manhattan => Metric::Manhattan,
         _ => return Err(Refusal::unsupported("this `distance`")),
     };
     let mut settings = Settings::new(dimension, metric);

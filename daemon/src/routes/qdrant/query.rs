@@ -1,0 +1,122 @@
+//! The routes that search.
+//!
+//! A usual search changes threads twice: to the collection's own thread, and back.
+
+use std::collections::VecDeque;
+
+use axum::response::Response;
+use serde::Serialize;
+use sottovec_collection::{Collection, MAX_LIMIT};
+
+use super::names::Names;
+use super::query_request::{self, Route, Search};
+use super::records::{self, Records};
+use super::submit;
+use crate::routes::reply::{Refusal, respond_with};
+use crate::routes::{Caller, NameInPath, RequestBody, json};
+
+/// So many searches of a batch share ORAM rounds, and still leave the queue to other requests.
+const SEARCHES_AT_ONCE: usize = 32;
+
+/// The engine bounds the hits of each search, but not their sum.
+const BATCH_REPLY_BYTES_MAX: usize = 256 << 20;
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Hits {
+    OfQuery { points: Records },
+    OfSearch(Records),
+}
+
+impl Hits {
+    fn new(route: Route, points: Records) -> Self {
+        match route {
+            Route::Query => Self::OfQuery { points },
+            Route::Search => Self::OfSearch(points),
+        }
+    }
+}
+
+pub(super) async fn query(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
+    one(caller, name, body, Route::Query).await
+}
+
+pub(super) async fn query_batch(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
+    batch(caller, name, body, Route::Query).await
+}
+
+pub(super) async fn search(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
+    one(caller, name, body, Route::Search).await
+}
+
+pub(super) async fn search_batch(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
+    batch(caller, name, body, Route::Search).await
+}
+
+async fn one(caller: Caller, name: NameInPath, body: RequestBody, route: Route) -> Response {
+    respond_with(async |stopwatch| {
+        let (collection, body) = (caller.collection(name)?, body.whole().await?);
+        let names = Names::of(&collection);
+        let search = json::work(body.len(), move || query_request::one(&body, route, &names));
+        let found = start(&collection, search.await??).await?;
+        records::reply(&caller, stopwatch, found.bytes(), Hits::new(route, found)).await
+    })
+    .await
+}
+
+async fn batch(caller: Caller, name: NameInPath, body: RequestBody, route: Route) -> Response {
+    respond_with(async |stopwatch| {
+        let (collection, body) = (caller.collection(name)?, body.whole().await?);
+        let names = Names::of(&collection);
+        let searches = json::work(body.len(), move || {
+            query_request::batch(&body, route, &names)
+        });
+        let mut waiting = VecDeque::from(searches.await??);
+
+        // Every search runs whatever became of those before it, which may depend on the data.
+        let (mut outcomes, mut bytes) = (Vec::new(), 0);
+        while !waiting.is_empty() {
+            let wave = waiting.drain(..wave_length(&waiting));
+            let running: Vec<_> = wave.map(|search| start(&collection, search)).collect();
+            for search in running {
+                let outcome = search.await;
+                bytes += outcome.as_ref().map_or(0, Records::bytes);
+                if bytes <= BATCH_REPLY_BYTES_MAX {
+                    outcomes.push(outcome.map(|found| Hits::new(route, found)));
+                }
+            }
+        }
+        if bytes > BATCH_REPLY_BYTES_MAX {
+            let limit_mib = BATCH_REPLY_BYTES_MAX >> 20;
+            return Err(Refusal::invalid(format!(
+                "the hits come to more than {limit_mib} MiB; split the batch"
+            )));
+        }
+        let all_hits = outcomes.into_iter().collect::<Result<Vec<_>, _>>()?;
+        records::reply(&caller, stopwatch, bytes, all_hits).await
+    })
+    .await
+}
+
+/// How many of the first searches hold no more points together than one search may.
+fn wave_length(waiting: &VecDeque<Search>) -> usize {
+    let mut points = 0;
+    let fits = |search: &&Search| {
+        points += search.size;
+        points <= MAX_LIMIT
+    };
+    waiting
+        .iter()
+        .take(SEARCHES_AT_ONCE)
+        .take_while(fits)
+        .count()
+}
+
+fn start(
+    collection: &Collection,
+    search: Search,
+) -> impl Future<Output = Result<Records, Refusal>> {
+    let Search { query, parts, .. } = search;
+    let hits = submit(|done| collection.search_then(query, done));
+    async move { Ok(Records::new(hits.await?, parts)) }
+}

@@ -1,0 +1,35 @@
+//! The routes that compact a collection and set its effort.
+
+use axum::response::Response;
+use serde::Deserialize;
+
+use super::reply::respond;
+use super::{Caller, NameInPath, RequestBody, blocking, json};
+
+pub(super) async fn compact(caller: Caller, name: NameInPath, _discarded: RequestBody) -> Response {
+    respond(async {
+        let collection = caller.collection(name)?;
+        blocking("compacting", move || Ok(collection.compact()?)).await?;
+        Ok(true)
+    })
+    .await
+}
+
+pub(super) async fn set_effort(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Fields {
+        effort: Option<usize>,
+    }
+
+    respond(async {
+        let (collection, body) = (caller.collection(name)?, body.whole().await?);
+        blocking("setting an effort", move || {
+            let Fields { effort } = json::object(&body, r#"{"effort": 64}"#)?;
+            collection.set_effort(effort)?;
+            Ok(true)
+        })
+        .await
+    })
+    .await
+}
