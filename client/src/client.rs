@@ -2,6 +2,7 @@
 
 mod collections;
 mod points;
+mod tenants;
 mod transfers;
 
 use std::fmt;
@@ -17,6 +18,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
+pub use self::tenants::{Quota, TenantInfo};
 use crate::connection::{Connection, Endpoint, RequestBody};
 use crate::{ClientError, trust};
 
@@ -214,11 +216,14 @@ fn encode(body: &impl Serialize) -> Bytes {
 }
 
 fn collection_path(name: &str, route: &str) -> Result<String, ClientError> {
+    Ok(format!("/collections/{}{route}", name_in_path(name)?))
+}
+
+fn name_in_path(name: &str) -> Result<impl fmt::Display, ClientError> {
     if !(1..=NAME_CHARS_MAX).contains(&name.chars().count()) {
         return Err(ClientError::BadName);
     }
-    let name = utf8_percent_encode(name, NON_ALPHANUMERIC);
-    Ok(format!("/collections/{name}{route}"))
+    Ok(utf8_percent_encode(name, NON_ALPHANUMERIC))
 }
 
 /// Pauses that start short, because most collections load in well under a second.

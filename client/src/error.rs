@@ -14,8 +14,8 @@ pub enum ClientError {
         /// What is wrong with it.
         reason: &'static str,
     },
-    /// The collection's name cannot be put in a request.
-    #[error("a collection's name must have 1 to 255 characters")]
+    /// The name of a collection or a tenant cannot be put in a request.
+    #[error("a name must have 1 to 255 characters")]
     BadName,
     /// The API key cannot be put in a request.
     #[error("an API key must be ASCII with no space or line break; copy it again, exactly")]

@@ -30,7 +30,7 @@ pub mod rows;
 mod trust;
 mod upload;
 
-pub use client::Client;
+pub use client::{Client, Quota, TenantInfo};
 pub use error::ClientError;
 pub use files::{FileError, FileOptions, PointFile, Truth, Vectors};
 pub use recall::recall;

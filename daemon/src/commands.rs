@@ -9,6 +9,7 @@ pub(crate) mod import;
 mod output_file;
 pub(crate) mod search;
 pub(crate) mod serve;
+pub(crate) mod tenant;
 pub(crate) mod tune;
 mod workload;
 

@@ -18,7 +18,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{backup, demo, export, import, search, serve, tune};
+use crate::commands::{backup, demo, export, import, search, serve, tenant, tune};
 
 /// A vector database that hides data and queries from the machine's operator.
 #[derive(Parser)]
@@ -34,7 +34,7 @@ enum Command {
     Demo(demo::Demo),
     /// Run the daemon
     Serve(serve::Serve),
-    /// Create a collection from a file of vectors
+    /// Create a collection from a file of vectors, ids and payloads
     Import(import::Import),
     /// Search a collection for each vector in a file
     Search(search::Search),
@@ -42,6 +42,9 @@ enum Command {
     Export(export::Export),
     /// Find the least effort that reaches a recall, and set it
     Tune(tune::Tune),
+    /// Add, list and remove tenants, and rotate their keys
+    #[command(subcommand)]
+    Tenant(tenant::Tenant),
     /// Write every collection to one sealed file, while the daemon runs
     Backup(backup::Backup),
     /// Add the collections of a backup
@@ -56,6 +59,7 @@ fn main() -> ExitCode {
         Command::Search(search) => search.run(),
         Command::Export(export) => export.run(),
         Command::Tune(tune) => tune.run(),
+        Command::Tenant(tenant) => tenant.run(),
         Command::Backup(backup) => backup.run(),
         Command::Restore(restore) => restore.run(),
     };

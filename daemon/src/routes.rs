@@ -8,22 +8,19 @@ mod account;
 mod backup;
 mod body;
 mod caller;
-mod collections;
-mod create_request;
 mod download;
 mod export;
 mod health;
 mod import;
 mod json;
 mod metrics;
-mod points;
-mod points_request;
 mod qdrant;
-mod query;
-mod query_request;
+mod rate;
 mod reply;
 mod rows;
 mod shares;
+mod tenants;
+mod tuning;
 
 use std::sync::Arc;
 
@@ -37,7 +34,7 @@ use sottovec_collection::{Database, Ticket};
 use tokio::sync::watch;
 
 pub(crate) use self::access::AdminKey;
-use self::account::Account;
+use self::account::Accounts;
 use self::body::RequestBody;
 use self::caller::Caller;
 use self::reply::Refusal;
@@ -49,7 +46,8 @@ struct Daemon {
     database: Arc<Database>,
     /// With none, everyone is the admin.
     admin_key: Option<AdminKey>,
-    admin: Arc<Account>,
+    accounts: Accounts,
+    readiness: health::Readiness,
     requests: metrics::Requests,
     /// Turns true when the daemon is told to stop.
     stopping: watch::Receiver<bool>,
@@ -65,7 +63,8 @@ pub(crate) fn router(
     let daemon = Arc::new(Daemon {
         database,
         admin_key,
-        admin: Arc::new(Account::new(Resources::new(connections).admins_shares())),
+        accounts: Accounts::new(Resources::new(connections)),
+        readiness: health::Readiness::default(),
         requests: metrics::Requests::default(),
         stopping,
     });
@@ -83,13 +82,14 @@ pub(crate) fn router(
 fn own_routes() -> Router<Arc<Daemon>> {
     let import = put(import::import).get(import::progress);
     Router::new()
-        .route("/collections/{name}/compact", post(collections::compact))
-        .route("/collections/{name}/effort", put(collections::set_effort))
+        .route("/collections/{name}/compact", post(tuning::compact))
+        .route("/collections/{name}/effort", put(tuning::set_effort))
         .route("/collections/{name}/import", import)
         .route("/collections/{name}/export", get(export::export))
         .route("/metrics", get(metrics::show))
         .route("/backup", get(backup::backup))
         .route("/restore", put(backup::restore))
+        .merge(tenants::routes())
 }
 
 /// The `{name}` of a route, decoded.
@@ -107,16 +107,16 @@ fn blocking<T: Send + 'static>(
     action: &'static str,
     work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
 ) -> impl Future<Output = Result<T, Refusal>> {
-    let work = move || {
-        // Messages of other kinds may quote the request.
-        work().inspect_err(|refusal| {
-            if refusal.status == StatusCode::INTERNAL_SERVER_ERROR {
-                tracing::error!("{action} failed: {}", refusal.message);
-            }
-        })
-    };
+    let work = move || work().inspect_err(|refusal| log_fault(action, refusal));
     let running = Caller::current().map(|caller| caller.spawn_blocking(work));
     async { running?.await.ok().flatten().ok_or_else(Refusal::bug)? }
+}
+
+/// Only the daemon's own faults are logged. Messages of other kinds may quote the request.
+fn log_fault(action: &str, refusal: &Refusal) {
+    if refusal.status == StatusCode::INTERNAL_SERVER_ERROR {
+        tracing::error!("{action} failed: {}", refusal.message);
+    }
 }
 
 /// A handler is dropped when its client goes away. Otherwise clients that time out and retry would

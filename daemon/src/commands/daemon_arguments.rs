@@ -7,7 +7,7 @@ use clap::{Arg, ArgMatches, Args, Command, Error, FromArgMatches};
 use sottovec_client::{Client, ClientError};
 
 /// The key has no flag, since other users can read a command line.
-pub(super) struct DaemonArguments {
+pub(crate) struct DaemonArguments {
     pub(super) client: Client,
 }
 

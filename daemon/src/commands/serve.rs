@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use sottovec_collection::{Database, Options};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::Level;
@@ -58,8 +58,10 @@ impl Serve {
         allocator::return_freed_memory();
         terminal::start_logging(Level::INFO);
         terminal::log_panics_without_messages();
+        let protection = self.protection()?;
+        let asks_for_keys = protection.admin_key.is_some();
         // First, so that a daemon that cannot listen has touched no volume.
-        let server = Server::bind_with(self.listen, self.protection()?)?;
+        let server = Server::bind_with(self.listen, protection)?;
         let runtime = server::runtime()?;
         // From here on a signal waits its turn, and cannot cut a format short.
         let stop = {
@@ -67,6 +69,11 @@ impl Serve {
             stop_signal()?
         };
         let database = Arc::new(Database::open_with(self.volume.open()?, &self.options())?);
+        // Their keys would be ignored, and they would all write to the admin's collections.
+        ensure!(
+            asks_for_keys || database.tenants().is_empty(),
+            "the volume has tenants, so the daemon must ask for keys; set SOTTOVEC_ADMIN_KEY"
+        );
 
         tracing::info!("listening on {}", server.url());
         let served = runtime.block_on(server.run(Arc::clone(&database), stop));

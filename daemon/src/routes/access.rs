@@ -16,6 +16,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
+use sottovec_collection::{ApiKey, Tenant};
 use zeroize::Zeroizing;
 
 use super::reply::{Refusal, Stopwatch};
@@ -63,7 +64,11 @@ pub(super) async fn admit(
 ) -> Response {
     let stopwatch = Stopwatch::start();
     let connection = request.extensions_mut().remove::<Arc<Activity>>();
-    let caller = match identify(daemon, request.headers(), connection).await {
+    let admitted = match identify(&daemon, request.headers()) {
+        Ok(tenant) => Caller::admit(daemon, tenant, connection).await,
+        Err(refusal) => Err(refusal),
+    };
+    let caller = match admitted {
         Ok(caller) => caller,
         Err(refusal) => {
             drop(RequestBody::of(request));
@@ -79,25 +84,27 @@ pub(super) async fn admit(
     }
 }
 
-async fn identify(
-    daemon: Arc<Daemon>,
-    headers: &HeaderMap,
-    connection: Option<Arc<Activity>>,
-) -> Result<Caller, Refusal> {
-    if let Some(admin_key) = &daemon.admin_key {
-        let key = presented_key(headers).ok_or_else(|| {
-            Refusal::unauthorized(
-                "an API key is needed; set SOTTOVEC_API_KEY or the client's `api_key`, or send the \
-                 header `api-key: KEY`",
-            )
-        })?;
-        if !admin_key.matches(key) {
-            return Err(Refusal::unauthorized(
-                "the API key is wrong, or was rotated or removed; present a current one",
-            ));
-        }
+/// The tenant whose key the request has, or `None` for the admin.
+fn identify(daemon: &Daemon, headers: &HeaderMap) -> Result<Option<Tenant>, Refusal> {
+    let Some(admin_key) = &daemon.admin_key else {
+        return Ok(None);
+    };
+    let key = presented_key(headers).ok_or_else(|| {
+        Refusal::unauthorized(
+            "an API key is needed; set SOTTOVEC_API_KEY or the client's `api_key`, or send the \
+             header `api-key: KEY`",
+        )
+    })?;
+    if admin_key.matches(key) {
+        return Ok(None);
     }
-    Caller::admit(Arc::clone(&daemon.admin), daemon, connection)
+    let key = str::from_utf8(key).ok().and_then(ApiKey::parse);
+    let tenant = key.and_then(|key| daemon.database.tenant(&key).ok());
+    tenant.map(Some).ok_or_else(|| {
+        Refusal::unauthorized(
+            "the API key is wrong, or was rotated or removed; present a current one",
+        )
+    })
 }
 
 fn presented_key(headers: &HeaderMap) -> Option<&[u8]> {

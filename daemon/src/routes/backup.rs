@@ -29,12 +29,16 @@ pub(super) async fn backup(caller: Caller) -> Response {
 
 pub(super) async fn restore(caller: Caller, headers: HeaderMap, body: RequestBody) -> Response {
     respond(async {
-        let database = Arc::clone(&caller.as_admin()?.database);
+        let daemon = caller.as_admin()?;
+        let (database, asks_for_keys) = (Arc::clone(&daemon.database), daemon.admin_key.is_some());
         let key = backup_key(&headers)?;
         let (feed, rest) = mpsc::channel(PIECES_QUEUED_MAX);
         let restored = blocking("a restore", move || {
             let piece = Bytes::new();
             let names = database.restore(Inflow { piece, rest }, key.as_ref())?;
+            if !asks_for_keys && !database.tenants().is_empty() {
+                tracing::warn!("to serve the restored tenants, restart with SOTTOVEC_ADMIN_KEY");
+            }
             wait_until_loaded(&database, &names)?;
             Ok(names)
         });

@@ -2,18 +2,19 @@
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::response::Response;
-use sottovec_collection::{Collection, Database};
+use sottovec_collection::{Collection, Namespace, Tenant};
 use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::task::{self, JoinHandle};
 
 use super::account::Account;
 use super::reply::{Refusal, Stopwatch};
 use super::shares::{Held, SMALL_BYTES_MAX, Shares};
-use super::{Daemon, NameInPath, collection_name, import};
+use super::{Daemon, NameInPath, collection_name, import, log_fault};
 use crate::server::{Activity, Busy};
 
 tokio::task_local! {
@@ -28,6 +29,8 @@ pub(super) struct Caller(Arc<Admission>);
 
 struct Admission {
     daemon: Arc<Daemon>,
+    tenant: Option<Tenant>,
+    namespace: Namespace,
     account: Arc<Account>,
     body_room: OnceLock<Held>,
     reply_room: OnceLock<Held>,
@@ -44,14 +47,24 @@ impl<S: Sync> FromRequestParts<S> for Caller {
 }
 
 impl Caller {
-    pub(super) fn admit(
-        account: Arc<Account>,
+    /// With no tenant, the caller is the admin.
+    pub(super) async fn admit(
         daemon: Arc<Daemon>,
+        tenant: Option<Tenant>,
         connection: Option<Arc<Activity>>,
     ) -> Result<Self, Refusal> {
+        let account = daemon.accounts.of(tenant.as_ref());
+        if let Some(rate) = &account.rate {
+            rate.take(Instant::now())?;
+        }
         Ok(Self(Arc::new(Admission {
             _request: account.shares.request()?,
             _connection: connection.map(Activity::busy),
+            namespace: match &tenant {
+                Some(tenant) => open(tenant, &account.shares).await?,
+                None => Namespace::clone(&daemon.database),
+            },
+            tenant,
             daemon,
             account,
             body_room: OnceLock::new(),
@@ -69,8 +82,8 @@ impl Caller {
         CURRENT.try_with(Self::clone).map_err(|_| Refusal::bug())
     }
 
-    pub(super) fn namespace(&self) -> &Database {
-        &self.0.daemon.database
+    pub(super) fn namespace(&self) -> &Namespace {
+        &self.0.namespace
     }
 
     pub(super) fn collection(&self, name: NameInPath) -> Result<Collection, Refusal> {
@@ -78,8 +91,22 @@ impl Caller {
     }
 
     /// The whole daemon, which only the admin may reach.
-    pub(super) fn as_admin(&self) -> Result<&Daemon, Refusal> {
-        Ok(&self.0.daemon)
+    pub(super) fn as_admin(&self) -> Result<&Arc<Daemon>, Refusal> {
+        match self.0.tenant {
+            None => Ok(&self.0.daemon),
+            Some(_) => Err(Refusal::forbidden(
+                "this takes the admin's key, and not a tenant's",
+            )),
+        }
+    }
+
+    pub(super) fn as_tenant(&self) -> Result<&Tenant, Refusal> {
+        self.0.tenant.as_ref().ok_or_else(|| {
+            Refusal::forbidden(
+                "this takes a tenant's own key; to change the admin's, restart the daemon with \
+                 another SOTTOVEC_ADMIN_KEY",
+            )
+        })
     }
 
     /// Numbers the caller's writes, from the start of this process.
@@ -134,4 +161,18 @@ impl Caller {
             }),
         }
     }
+}
+
+/// A tenant's first request reads its collections' names from the disk.
+async fn open(tenant: &Tenant, shares: &Shares) -> Result<Namespace, Refusal> {
+    if let Some(namespace) = tenant.try_namespace() {
+        return Ok(namespace);
+    }
+    let (tenant, thread) = (tenant.clone(), shares.thread().await);
+    let opened = task::spawn_blocking(move || {
+        let _charged = thread;
+        Ok(tenant.namespace()?)
+    });
+    let opened = opened.await.map_err(|_| Refusal::bug())?;
+    opened.inspect_err(|refusal| log_fault("opening a tenant", refusal))
 }

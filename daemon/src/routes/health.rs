@@ -1,6 +1,7 @@
 //! The routes that say what this is, and whether it is up. They need no key.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
 use axum::extract::State;
@@ -13,6 +14,19 @@ use super::reply::{self, Refusal, Stopwatch};
 
 /// The level of Qdrant's API. Its clients warn unless this is close to their own version.
 const QDRANT_API_VERSION: &str = "1.21.0";
+
+/// Once ready, always ready: collections load whenever a tenant wakes, and that must not make a
+/// load balancer or a command wait for the whole daemon.
+#[derive(Default)]
+pub(super) struct Readiness(AtomicBool);
+
+pub(super) fn is_ready(daemon: &Daemon) -> bool {
+    let Readiness(was_ready) = &daemon.readiness;
+    if !was_ready.load(Ordering::Relaxed) && daemon.database.is_ready() {
+        was_ready.store(true, Ordering::Relaxed);
+    }
+    was_ready.load(Ordering::Relaxed)
+}
 
 pub(super) fn routes() -> Router<Arc<Daemon>> {
     Router::new()
@@ -36,7 +50,7 @@ async fn liveness() -> Response {
 
 async fn readiness(State(daemon): State<Arc<Daemon>>) -> Response {
     let stopwatch = Stopwatch::start();
-    if daemon.database.is_ready() {
+    if is_ready(&daemon) {
         return stopwatch.success(&true);
     }
     let loading = Refusal::unavailable("collections are still loading; try again shortly");

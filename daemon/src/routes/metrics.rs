@@ -15,7 +15,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 
 use super::reply::respond_with;
-use super::{Caller, Daemon};
+use super::{Caller, Daemon, health};
 
 const METHODS: [&str; 6] = ["GET", "HEAD", "PUT", "POST", "PATCH", "DELETE"];
 
@@ -137,9 +137,13 @@ impl Display for Report<'_> {
         let version = env!("CARGO_PKG_VERSION");
         writeln!(out, r#"{name}{{version="{version}"}} 1"#)?;
 
-        let is_ready = u8::from(daemon.database.is_ready());
+        let is_ready = u8::from(health::is_ready(daemon));
         heading(out, "sottovec_ready", "gauge", "1 if /readyz answers 200.")?;
         writeln!(out, "sottovec_ready {is_ready}")?;
+
+        let tenants = daemon.database.tenants().len();
+        heading(out, "sottovec_tenants", "gauge", "The number of tenants.")?;
+        writeln!(out, "sottovec_tenants {tenants}")?;
         daemon.requests.fmt(out)
     }
 }

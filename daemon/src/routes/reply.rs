@@ -48,6 +48,10 @@ impl Refusal {
         Self::new(StatusCode::UNAUTHORIZED, message)
     }
 
+    pub(super) fn forbidden(message: impl AsRef<str>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, message)
+    }
+
     pub(super) fn too_slow(message: impl AsRef<str>) -> Self {
         Self::new(StatusCode::REQUEST_TIMEOUT, message)
     }
@@ -73,6 +77,7 @@ impl From<sottovec_collection::Error> for Refusal {
             ErrorKind::Invalid => StatusCode::BAD_REQUEST,
             ErrorKind::OutOfRange => StatusCode::UNPROCESSABLE_ENTITY,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::UnknownKey => StatusCode::UNAUTHORIZED,
             ErrorKind::AlreadyExists => StatusCode::CONFLICT,
             ErrorKind::Busy => StatusCode::TOO_MANY_REQUESTS,
             ErrorKind::Loading | ErrorKind::Cancelled => StatusCode::SERVICE_UNAVAILABLE,

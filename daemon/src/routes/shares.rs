@@ -35,6 +35,7 @@ pub(super) struct Resources {
     usual_bodies: Pool,
     large_bodies: Pool,
     replies: Pool,
+    waiting_replies: Pool,
 }
 
 impl Resources {
@@ -45,6 +46,7 @@ impl Resources {
             usual_bodies: Pool::new(64 * MIB),
             large_bodies: Pool::new(2 * BODY_BYTES_MAX),
             replies: Pool::new(256 * MIB),
+            waiting_replies: Pool::new(512 * MIB),
         }
     }
 
@@ -56,6 +58,18 @@ impl Resources {
             usual_bodies: self.usual_bodies.share(32 * MIB),
             large_bodies: self.large_bodies.share(BODY_BYTES_MAX),
             replies: self.replies.share(128 * MIB),
+            waiting_replies: self.waiting_replies.share(256 * MIB),
+        }
+    }
+
+    pub(super) fn tenants_shares(&self) -> Shares {
+        Shares {
+            requests: Pool::new((self.connections / 4).min(128)),
+            threads: self.threads.share(16),
+            usual_bodies: self.usual_bodies.share(16 * MIB),
+            large_bodies: self.large_bodies.share(BODY_BYTES_MAX),
+            replies: self.replies.share(64 * MIB),
+            waiting_replies: self.waiting_replies.share(128 * MIB),
         }
     }
 }
@@ -67,6 +81,7 @@ pub(super) struct Shares {
     usual_bodies: Share,
     large_bodies: Share,
     replies: Share,
+    waiting_replies: Share,
 }
 
 impl Shares {
@@ -97,10 +112,13 @@ impl Shares {
         })
     }
 
+    /// Unlike a body, which waits in its sender, a reply's points are in memory while it waits.
     pub(super) async fn reply(&self, bytes: usize) -> Result<Held, Refusal> {
-        (timeout(WAIT_MAX, self.replies.take(bytes)).await).map_err(|_| {
-            Refusal::busy("too many large replies are in flight; ask for less, and try again")
-        })
+        let busy =
+            || Refusal::busy("too many large replies are in flight; ask for less, and try again");
+        let bytes = bytes.min(self.replies.units);
+        let _waiting = self.waiting_replies.try_take(bytes).ok_or_else(busy)?;
+        (timeout(WAIT_MAX, self.replies.take(bytes)).await).map_err(|_| busy())
     }
 }
 
@@ -145,11 +163,39 @@ impl Share {
         }
     }
 
-    fn try_take(&self, units: u32) -> Option<Held> {
+    fn try_take(&self, units: usize) -> Option<Held> {
+        let units = units as u32;
         let take = |Pool(pool)| Semaphore::try_acquire_many_owned(pool, units).ok();
         let [own, common] = self.pools.clone();
         Some(Held {
             _permits: [take(own)?, take(common)?],
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_caller_that_takes_all_it_can_leaves_some_of_everything() {
+        let resources = Resources::new(2048);
+        for greedy in [resources.tenants_shares(), resources.admins_shares()] {
+            let mut held: Vec<_> = std::iter::from_fn(|| greedy.idle_thread()).collect();
+            for bytes in [USUAL_BODY_BYTES_MAX, BODY_BYTES_MAX] {
+                while let Ok(room) = greedy.body(bytes).await {
+                    held.push(room);
+                }
+            }
+            while let Ok(room) = greedy.reply(MIB).await {
+                held.push(room);
+            }
+
+            let quiet = resources.tenants_shares();
+            assert!(quiet.idle_thread().is_some());
+            assert!(quiet.body(USUAL_BODY_BYTES_MAX).await.is_ok());
+            assert!(quiet.body(BODY_BYTES_MAX).await.is_ok());
+            assert!(quiet.reply(usize::MAX).await.is_ok());
+        }
     }
 }

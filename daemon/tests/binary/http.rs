@@ -8,6 +8,9 @@ use serde_json::Value;
 
 use crate::support::{Daemon, assert_contains};
 
+/// So that a daemon that wrongly waits fails a test, and does not hang it.
+const SILENCE_MAX: Duration = Duration::from_secs(120);
+
 pub(crate) struct Connection(BufReader<TcpStream>);
 
 pub(crate) struct Reply {
@@ -19,7 +22,9 @@ pub(crate) struct Reply {
 
 impl Connection {
     pub(crate) fn open(daemon: &Daemon) -> Self {
-        Self(BufReader::new(TcpStream::connect(&daemon.address).unwrap()))
+        let stream = TcpStream::connect(&daemon.address).unwrap();
+        stream.set_read_timeout(Some(SILENCE_MAX)).unwrap();
+        Self(BufReader::new(stream))
     }
 
     /// Sends a request's head. `target` is the method and the path.
@@ -46,15 +51,26 @@ impl Connection {
     pub(crate) fn trickle(&mut self) {
         let mut stream = self.0.get_ref();
         (stream.set_read_timeout(Some(Duration::from_millis(700)))).unwrap();
+        let mut sent = 0;
         while (stream.peek(&mut [0])).is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
             let _ = stream.write_all(b"x");
+            sent += 1;
+            assert!(sent < 70, "the daemon puts up with a trickle");
         }
-        stream.set_read_timeout(None).unwrap();
+        stream.set_read_timeout(Some(SILENCE_MAX)).unwrap();
+    }
+
+    /// The reply's status, with the rest of it left unread.
+    pub(crate) fn status(&mut self) -> u16 {
+        let mut line = String::new();
+        self.0.read_line(&mut line).unwrap();
+        line["HTTP/1.1 ".len()..][..3].parse().unwrap()
     }
 
     /// Waits for the next byte, and tells whether the connection ended first.
     pub(crate) fn is_closed(&mut self) -> bool {
-        self.0.fill_buf().map_or(true, <[u8]>::is_empty)
+        let was_reset = |error: std::io::Error| error.kind() == ErrorKind::ConnectionReset;
+        self.0.fill_buf().map_or_else(was_reset, <[u8]>::is_empty)
     }
 
     pub(crate) fn stop_sending(&mut self) {

@@ -1,6 +1,7 @@
 //! Clients that send too much, too slowly or too many at once.
 
 use std::thread;
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -83,7 +84,7 @@ fn a_flood_of_huge_bodies_gets_429_in_little_memory_and_usual_writes_go_on() {
         let flood = scope.spawn(|| at_once(64, |_| start()));
         while !flood.is_finished() {
             request(&daemon, UPSERT, upsert_of(1 << 20, 1)).result();
-            thread::sleep(std::time::Duration::from_millis(200));
+            thread::sleep(Duration::from_millis(200));
         }
         flood.join().unwrap()
     });

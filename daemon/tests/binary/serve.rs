@@ -4,8 +4,8 @@ use std::os::unix::fs::MetadataExt;
 
 use rustix::process::Signal;
 
-use crate::http::{Connection, request};
-use crate::support::{Sandbox, assert_contains, failed, random_rows, succeeded};
+use crate::http::Connection;
+use crate::support::{Sandbox, assert_contains, random_rows, succeeded};
 
 #[track_caller]
 fn assert_refused(sandbox: &Sandbox, arguments: &str, cause: &str) {
@@ -118,62 +118,4 @@ fn a_second_signal_does_not_wait_for_requests() {
     daemon.signal(Signal::INT);
     daemon.signal(Signal::INT);
     assert_contains(&daemon.wait_for_status(1), "second signal");
-}
-
-#[test]
-fn the_log_holds_no_part_of_a_request_and_no_count() {
-    let sandbox = Sandbox::new();
-    let daemon = sandbox.serve("--volume v --key-file k");
-    daemon.import("secret-name", &random_rows(2, 1237, 2));
-    let query = "POST /collections/secret-name/points/query";
-    let upsert = "PUT /collections/secret-name/points";
-    let settings = r#"{"vectors": {"size": 2, "distance": "Dot"}}"#;
-    for (target, body) in [
-        (query, r#"{"query": [0.987654, 1]}"#),
-        (query, r#"{"query": [0.987654]}"#),
-        (query, r#"{"secret-field": 1}"#),
-        ("POST /collections/secret-other/points/query", "{}"),
-        ("PUT /collections/secret-name/import?secret=1", ""),
-        ("GET /secret-route", ""),
-        ("PUT /collections/secret-new", settings),
-        ("PUT /collections/secret-new", settings),
-        (
-            upsert,
-            r#"{"points": [{"id": 1237, "vector": [0.987654, 1]}]}"#,
-        ),
-        (
-            upsert,
-            r#"{"points": [{"id": "secret", "vector": [1, 1]}]}"#,
-        ),
-        ("POST /collections/secret-name/points", r#"{"ids": [1237]}"#),
-        (
-            "POST /collections/secret-name/points/delete",
-            r#"{"points": [1237]}"#,
-        ),
-        ("POST /collections/secret-name/points/count", "{}"),
-        ("POST /collections/secret-name/compact", ""),
-        ("PUT /collections/secret-name/effort", r#"{"secret": 1}"#),
-        ("DELETE /collections/secret-new", ""),
-    ] {
-        request(&daemon, target, body);
-    }
-    succeeded(daemon.run("export secret-name secret.jsonl"));
-    succeeded(daemon.run("backup secret.backup"));
-    failed(daemon.run("restore secret.backup"), 1, "secret-name");
-    request(&daemon, "DELETE /collections/secret-name", "").result();
-    succeeded(daemon.run("restore secret.backup"));
-    let mut log = daemon.stop();
-    let daemon = sandbox.serve("--volume v --key-file k");
-    succeeded(daemon.run("search secret-name imported.fbin --limit 1 --effort 1"));
-    log += &daemon.stop();
-
-    assert_contains(&log, "collection 1 imported");
-    assert_contains(&log, "collection 1 merged");
-    assert_contains(&log, "loaded");
-    let after_timestamps = log.lines().map(|line| line.split_once(' ').unwrap().1);
-    for message in after_timestamps.filter(|message| !message.contains("listening on")) {
-        for secret in ["secret", "98765", "1237", "1,237"] {
-            assert!(!message.contains(secret), "{message}");
-        }
-    }
 }

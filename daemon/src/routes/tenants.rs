@@ -1,0 +1,144 @@
+//! The routes that manage tenants, and a tenant's own key.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::response::Response;
+use axum::routing::{get, put};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sottovec_collection::{ApiKey, Quota, TenantInfo};
+use zeroize::Zeroizing;
+
+use super::reply::{Refusal, respond};
+use super::{Caller, Daemon, NameInPath, RequestBody, blocking, json};
+
+pub(super) fn routes() -> Router<Arc<Daemon>> {
+    Router::new()
+        .route("/tenants", get(list))
+        .route("/tenants/{name}", put(add).delete(remove))
+        .route("/tenant/quota", get(own_quota))
+        .route("/tenant/key", put(rotate))
+}
+
+async fn add(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
+    respond(async {
+        let daemon = Arc::clone(caller.as_admin()?);
+        if daemon.admin_key.is_none() {
+            return Err(Refusal::forbidden(
+                "tenants need a daemon that asks for keys; start it with SOTTOVEC_ADMIN_KEY set",
+            ));
+        }
+        let (name, body) = (tenant_name(name)?, body.whole().await?);
+        blocking("adding a tenant", move || {
+            let key = daemon.database.add_tenant(&name, &parse_quota(&body)?)?;
+            if let Ok(tenant) = daemon.database.tenant(&key) {
+                tracing::info!("tenant {} added", tenant.number());
+            }
+            Ok(json!({"api_key": key.expose()}))
+        })
+        .await
+    })
+    .await
+}
+
+async fn list(caller: Caller) -> Response {
+    respond(async {
+        let daemon = Arc::clone(caller.as_admin()?);
+        let describe = |tenant: TenantInfo| {
+            json!({
+                "name": tenant.name,
+                "number": tenant.number,
+                "quota": quota_json(tenant.quota),
+                "used_bytes": tenant.used_bytes,
+            })
+        };
+        blocking("listing tenants", move || {
+            let tenants: Value = daemon
+                .database
+                .tenants()
+                .into_iter()
+                .map(describe)
+                .collect();
+            Ok(json!({"tenants": tenants}))
+        })
+        .await
+    })
+    .await
+}
+
+async fn remove(caller: Caller, name: NameInPath, _discarded: RequestBody) -> Response {
+    respond(async {
+        let (daemon, name) = (Arc::clone(caller.as_admin()?), tenant_name(name)?);
+        blocking("removing a tenant", move || {
+            let listed = (daemon.database.tenants().into_iter()).find(|found| found.name == name);
+            match listed {
+                Some(TenantInfo { number, .. }) if daemon.database.remove_tenant(&name)? => {
+                    daemon.accounts.forget(number);
+                    tracing::info!("tenant {number} removed");
+                    Ok(true)
+                }
+                _ => Err(Refusal::not_found(format!(
+                    "there is no tenant {name:?}; `sottovec tenant list` shows those that there are"
+                ))),
+            }
+        })
+        .await
+    })
+    .await
+}
+
+async fn own_quota(caller: Caller) -> Response {
+    respond(async { Ok(quota_json(caller.as_tenant()?.quota())) }).await
+}
+
+async fn rotate(caller: Caller, body: RequestBody) -> Response {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Fields {
+        api_key: String,
+    }
+
+    respond(async {
+        let (tenant, body) = (caller.as_tenant()?.clone(), body.whole().await?);
+        blocking("rotating a key", move || {
+            let Fields { api_key } = json::object(&body, r#"{"api_key": "sv_..."}"#)?;
+            let key = ApiKey::parse(&Zeroizing::new(api_key)).ok_or_else(|| {
+                Refusal::invalid(
+                    "`api_key` must be sv_ and as many random hex digits as the present key has",
+                )
+            })?;
+            tenant.rotate(&key)?;
+            tracing::info!("tenant {} has a new key", tenant.number());
+            Ok(true)
+        })
+        .await
+    })
+    .await
+}
+
+fn tenant_name(name: NameInPath) -> Result<String, Refusal> {
+    let name = name.map_err(|_| Refusal::out_of_range("a tenant's name must be ASCII"))?;
+    Ok(name.0)
+}
+
+fn parse_quota(body: &[u8]) -> Result<Quota, Refusal> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Fields {
+        space_bytes: Option<u64>,
+        requests_per_second: Option<u32>,
+    }
+
+    let body = if body.is_empty() { b"{}" } else { body };
+    let fields: Fields = json::object(body, r#"{"requests_per_second": 100}"#)?;
+    let default = sottovec_client::Quota::default();
+    Ok(Quota::new(
+        fields.space_bytes.unwrap_or(default.space_bytes),
+        (fields.requests_per_second).unwrap_or(default.requests_per_second),
+    ))
+}
+
+fn quota_json(quota: Quota) -> Value {
+    json!({"space_bytes": quota.space_bytes, "requests_per_second": quota.requests_per_second})
+}
