@@ -7,6 +7,7 @@
 mod columns;
 mod csv;
 mod error;
+mod json;
 mod jsonl;
 mod layout;
 mod npy;

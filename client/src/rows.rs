@@ -46,7 +46,7 @@ pub struct RowLayout {
 pub enum RowError {
     /// The id is of no known kind.
     #[error(
-        "it has no valid id; start each row with 1 and an integer below 2^64, or 2 and a UUID, as \
+        "there is no valid id; start each row with 1 and an integer below 2^64, or 2 and a UUID, as \
          16 big-endian bytes"
     )]
     Id,

@@ -129,7 +129,8 @@ async fn rows_are_sent_only_when_the_daemon_asks() {
 async fn an_export_that_ends_early_is_an_error() {
     let (client, server) = scripted(|listener| {
         let head = "HTTP/1.1 200 X\r\ncontent-type: application/octet-stream\r\n\
-                    sottovec-dimension: 1\r\ntransfer-encoding: chunked\r\n\r\n";
+                    sottovec-dimension: 1\r\nsottovec-payload-bytes: 0\r\n\
+                    transfer-encoding: chunked\r\n\r\n";
         let (point, padding) = (format!("\x01{}", "\0".repeat(20)), "\0".repeat(21));
         for end in ["0\r\n\r\n", "", "1\r\n\x01\r\n0\r\n\r\n"] {
             let mut peer = Peer::accept(&listener);

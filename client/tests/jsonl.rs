@@ -122,8 +122,18 @@ fn ids_that_no_point_can_have_may_go_into_the_payload_and_do_not_stop_a_query() 
     );
 
     let file = tempfile::NamedTempFile::with_suffix(".jsonl").unwrap();
-    fs::write(&file, line).unwrap();
+    fs::write(&file, line.replace('}', r#", "payload": 3}"#)).unwrap();
     assert_eq!(Vectors::open(&file).unwrap().row(0), [1.0, 2.0]);
+}
+
+#[test]
+fn no_key_has_a_special_meaning_and_no_depth_overflows_the_stack() {
+    let line = |value: &str| format!(r#"{{"vector": [1], "a": {value}}}"#);
+    let special = r#"{"$serde_json::private::RawValue": "{}"}"#;
+    let file = PointFile::from_bytes("v.jsonl", "[1]", Some(special)).unwrap();
+    assert_eq!(file.points().next().unwrap().unwrap().payload.len(), 1);
+    let deep = "[".repeat(10_000) + &"]".repeat(10_000);
+    assert_refused(read("v.jsonl", line(&deep)), &["line 1", "too deeply"]);
 }
 
 #[test]
@@ -141,7 +151,7 @@ fn a_file_of_payloads_needs_a_line_for_each_row() {
     for (lines, fault) in [
         ("{}", "the file ends after 1 payloads"),
         ("{}\n{}\n{}", "line 3: this payload has no vector"),
-        ("{}\n[1]", "line 2: invalid type"),
+        ("{}\n[1]", "line 2: this is not an object"),
         ("{\"word\": 1}\n{}", "line 1: the payload gets \"word\""),
     ] {
         assert_refused(with_payloads(lines), &[&format!("payloads.jsonl: {fault}")]);

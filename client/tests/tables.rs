@@ -136,6 +136,8 @@ fn a_vector_may_be_one_cell() {
 fn a_table_with_no_header_may_have_ids_and_words() {
     let points = read("t.csv", "5,0.5,1.5\n6,2.5,1\n7,0,0.5\n").unwrap();
     assert_eq!(points[2], json!({"id": 7, "vector": [0.0, 0.5]}));
+    let points = read("t.csv", "1,0.5").unwrap();
+    assert_eq!(points[0]["vector"], json!([1.0, 0.5]));
     let points = read("t.csv", "5,3,1\n6,2,1\n7,0,0\n").unwrap();
     assert_eq!(points[2], json!({"id": 2, "vector": [7.0, 0.0, 0.0]}));
     let points = read("t.tsv", "id\t0.5\t1\n\"a\" b\t2.5\t1\n").unwrap();

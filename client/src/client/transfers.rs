@@ -70,11 +70,29 @@ impl Client {
     pub async fn export(
         &self,
         collection: &str,
+        visit: impl FnMut(Row<'_>) -> io::Result<()>,
+    ) -> Result<(), ClientError> {
+        let path = collection_path(collection, "/export")?;
+        self.visit_rows(&path, visit).await
+    }
+
+    /// Like [`export`](Self::export), without the payloads and sparse vectors, whose padding may
+    /// be most of the traffic.
+    pub async fn export_vectors(
+        &self,
+        collection: &str,
+        visit: impl FnMut(Row<'_>) -> io::Result<()>,
+    ) -> Result<(), ClientError> {
+        let path = collection_path(collection, "/export?with_payload=false")?;
+        self.visit_rows(&path, visit).await
+    }
+
+    async fn visit_rows(
+        &self,
+        path: &str,
         mut visit: impl FnMut(Row<'_>) -> io::Result<()>,
     ) -> Result<(), ClientError> {
-        let mut download = self
-            .download(&collection_path(collection, "/export")?)
-            .await?;
+        let mut download = self.download(path).await?;
         let malformed = || self.unexpected(StatusCode::OK);
         let size = |header| {
             let value = download.reply.headers().get(header)?.to_str().ok()?;
@@ -83,7 +101,7 @@ impl Client {
         let mut decoder = RowDecoder::new(RowLayout {
             has_ids: true,
             dimension: size("sottovec-dimension").ok_or_else(malformed)?,
-            payload_bytes: size("sottovec-payload-bytes").unwrap_or(0),
+            payload_bytes: size("sottovec-payload-bytes").ok_or_else(malformed)?,
         });
         while let Some(piece) = download.next().await? {
             decoder.push(&piece);

@@ -100,13 +100,13 @@ impl Roles {
             .filter(|id| !vector.columns().contains(id));
         let kept_id = named_id.filter(|_| options.no_ids && id.is_some());
         let payload = free.iter().chain(kept_id).map(|at| (at, free.key(at)));
-        let payload: Vec<_> = payload.collect();
+        let payload: Vec<_> = payload.filter(|_| !options.vectors_only).collect();
         let mut keys = HashSet::new();
         if let Some((_, key)) = payload.iter().find(|(_, key)| !keys.insert(key)) {
             return Err(Fault::RepeatedColumn(excerpt(key)));
         }
         Ok(Self {
-            id: id.filter(|_| !options.no_ids),
+            id: id.filter(|_| !options.no_ids && !options.vectors_only),
             vector,
             payload,
             note,

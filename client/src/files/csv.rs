@@ -112,7 +112,7 @@ impl Table {
                 flag: match (mark.other().component(cell), mark) {
                     (Some(_), DecimalMark::Point) => "--decimal comma",
                     (Some(_), DecimalMark::Comma) => "--decimal point",
-                    (None, _) => "--vector-column or --skip-lines",
+                    (None, _) => "--vector-column, --header or --skip-lines",
                 },
             })
         };

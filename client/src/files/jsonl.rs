@@ -1,6 +1,5 @@
 //! `.jsonl`: a line for each point, or for each payload.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -9,13 +8,11 @@ use serde_json::value::RawValue;
 
 use super::columns::{Column, Kind, Naming, Roles, VectorPlace};
 use super::error::excerpt;
+use super::json::{self, Members};
 use super::number::{self, DecimalMark};
 use super::record::{Format, Object, Record, Records, id_of_value};
 use super::text::{Lines, Text, is_fence};
 use super::{Fault, FileOptions, Place, RowFault};
-
-/// The members of an object, unparsed, so that components need not go through f64.
-type Members<'a> = BTreeMap<String, &'a RawValue>;
 
 pub(super) struct JsonLines {
     text: Text,
@@ -27,6 +24,7 @@ pub(super) struct JsonLines {
 struct Keys {
     id: Option<String>,
     may_have_ids: bool,
+    vectors_only: bool,
     /// A key for the list, or one for each component.
     vector: Vec<String>,
     is_spread: bool,
@@ -70,8 +68,10 @@ impl Records for Pass {
 
 /// The next line of a file of payloads.
 pub(super) fn next_payload(lines: &mut Lines) -> Result<Option<(Place, Object)>, Fault> {
-    next_line(lines, |line| {
-        Ok(parse::<Option<Object>>(line)?.unwrap_or_default())
+    next_line(lines, |line| match value(line)? {
+        Value::Object(payload) => Ok(payload),
+        Value::Null => Ok(Object::new()),
+        _ => Err(RowFault::Json("this is not an object".to_owned())),
     })
 }
 
@@ -100,6 +100,7 @@ impl Keys {
         let keys = Self {
             id: roles.id.as_ref().map(name),
             may_have_ids: !options.no_ids,
+            vectors_only: options.vectors_only,
             is_spread: matches!(roles.vector, VectorPlace::Spread(_)),
             vector,
             vector_name: dense.map(|(name, _)| name.clone()).unwrap_or_default(),
@@ -112,7 +113,7 @@ impl Keys {
         let mut record = Record::default();
         if let Some(key) = &self.id {
             let id = members.remove(key).ok_or(RowFault::MixedIds)?;
-            record.id = Some(id_of_value(&parse(id.get())?)?);
+            record.id = Some(id_of_value(&value(id.get())?)?);
         }
         for (index, key) in self.vector.iter().enumerate() {
             let json = members.remove(key).map_or("null", RawValue::get);
@@ -128,14 +129,17 @@ impl Keys {
                 self.read_vector(key, json, &mut record)?;
             }
         }
+        if self.vectors_only {
+            return Ok(record);
+        }
         for key in &self.ignored {
             members.remove(key);
         }
         if self.id.is_none() && self.may_have_ids && members.contains_key("id") {
             return Err(RowFault::MixedIds);
         }
-        for (key, value) in members {
-            record.add_cell(&key, parse(value.get())?)?;
+        for (key, member) in members {
+            record.add_cell(&key, value(member.get())?)?;
         }
         Ok(record)
     }
@@ -203,13 +207,19 @@ fn members(line: &str) -> Result<Members<'_>, RowFault> {
 }
 
 fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, RowFault> {
-    serde_json::from_str(json).map_err(|error| {
-        let rest = json.get(error.column().saturating_sub(1)..);
-        let mut words = ["NaN", "Infinity"].into_iter();
-        let cause = match words.find(|word| rest.is_some_and(|rest| rest.starts_with(word))) {
-            Some(word) => format!("{word} at column {} is not JSON", error.column()),
-            None => format!("{:.200}", error.to_string()).replace(" line 1 column ", " column "),
-        };
-        RowFault::Json(cause)
-    })
+    serde_json::from_str(json).map_err(|error| fault(json, &error))
+}
+
+fn value(text: &str) -> Result<Value, RowFault> {
+    json::value(text).map_err(|error| fault(text, &error))
+}
+
+fn fault(json: &str, error: &serde_json::Error) -> RowFault {
+    let rest = json.get(error.column().saturating_sub(1)..);
+    let mut words = ["NaN", "Infinity"].into_iter();
+    let cause = match words.find(|word| rest.is_some_and(|rest| rest.starts_with(word))) {
+        Some(word) => format!("{word} at column {} is not JSON", error.column()),
+        None => format!("{:.200}", error.to_string()).replace(" line 1 column ", " column "),
+    };
+    RowFault::Json(cause)
 }

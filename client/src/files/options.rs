@@ -31,4 +31,6 @@ pub struct FileOptions {
     pub separator: Option<u8>,
     /// Whether a table's numbers are written like 0,5.
     pub decimal_comma: Option<bool>,
+    /// Reads neither ids nor payloads, so nothing in them can be a fault.
+    pub(super) vectors_only: bool,
 }

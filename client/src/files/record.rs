@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use super::error::excerpt;
-use super::{Fault, Place, RowFault, Vectors};
+use super::{Fault, Place, RowFault, Vectors, json};
 use crate::api::PointId;
 
 /// Far above any point that a daemon takes. It bounds the memory that a file can cost.
@@ -68,10 +68,10 @@ impl Record {
         match value {
             Value::Null => Ok(()),
             Value::Object(members) => self.add_members(members),
-            Value::String(text) => {
-                let members: Object = serde_json::from_str(&text).or(Err(RowFault::Payload))?;
-                self.add_members(members)
-            }
+            Value::String(text) => match json::value(&text) {
+                Ok(Value::Object(members)) => self.add_members(members),
+                _ => Err(RowFault::Payload),
+            },
             _ => Err(RowFault::Payload),
         }
     }

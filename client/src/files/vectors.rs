@@ -56,8 +56,7 @@ impl Vectors {
     /// Like [`open`](Self::open), for a file that leaves doubt.
     pub fn open_with(path: impl AsRef<Path>, options: &FileOptions) -> Result<Self, FileError> {
         let mut options = options.clone();
-        // Ids that no point could have do no harm here.
-        options.no_ids = true;
+        (options.vectors_only, options.payloads) = (true, None);
         PointFile::open(path, &options)?.vectors()
     }
 

@@ -11,8 +11,8 @@ use std::time::Instant;
 use std::{env, future};
 
 use anyhow::{Context, Result};
-use sottovec_client::Client;
 use sottovec_client::api::{CollectionOptions, Distance, Query};
+use sottovec_client::{Client, PointFile};
 use sottovec_collection::{Database, Options};
 use sottovec_disk::{Device, DeviceOptions, Volume, VolumeKey};
 use tracing::Level;
@@ -47,8 +47,7 @@ impl Demo {
     pub(crate) fn run(self) -> Result<()> {
         terminal::start_logging(Level::WARN);
         let dataset = match &self.vectors {
-            // Points are numbered by row, so that ids which repeat cost no recall.
-            Some(path) => Dataset::of_file(path, self.reading.open_points(path, true, None)?)?,
+            Some(path) => Dataset::of_file(path, self.open(path)?)?,
             None => Dataset::sample()?,
         };
 
@@ -68,6 +67,13 @@ impl Demo {
         terminal::print(|out| report::setting(out, &url, &folder, device.io_path()))?;
         block_on(show(&Client::new(&url)?, &dataset, &device))
     }
+
+    /// Points are numbered by row, so that ids which repeat cost no recall. Payloads only
+    /// illustrate the hits, so the demo goes without those that it cannot take.
+    fn open(&self, path: &Path) -> Result<PointFile> {
+        let points = self.reading.open_points(path, true, None);
+        points.or_else(|_| Ok(self.reading.open_vectors(path)?.into()))
+    }
 }
 
 async fn show(client: &Client, dataset: &Dataset, device: &Device) -> Result<()> {
@@ -81,7 +87,7 @@ async fn show(client: &Client, dataset: &Dataset, device: &Device) -> Result<()>
         client: client.clone(),
         collection: COLLECTION.to_owned(),
         queries: queries.len(),
-        query: move |number: usize| Query::new(queries[number].clone(), LIMIT),
+        query: move |number: usize| query(&queries[number]),
     };
     let outcome = workload.run(1).await?;
     let nearest = exact::nearest(dataset, &outcome, LIMIT)?;
@@ -100,13 +106,18 @@ async fn show(client: &Client, dataset: &Dataset, device: &Device) -> Result<()>
     terminal::print(|out| report::host_view(out, &traces))
 }
 
+fn query(vector: &[f32]) -> Query {
+    let mut query = Query::new(vector.to_vec(), LIMIT);
+    query.with_payload = true;
+    query
+}
+
 /// Records the disk while these queries are asked, in turn and over again.
 async fn watch(client: &Client, device: &Device, queries: &[LabelledQuery]) -> Result<Trace> {
     let recorder = device.record();
     let mut searches = Vec::new();
     for asked in queries.iter().cycle().take(SEARCHES_WATCHED) {
-        let query = Query::new(asked.vector.clone(), LIMIT);
-        client.query(COLLECTION, &query).await?;
+        client.query(COLLECTION, &query(&asked.vector)).await?;
         searches.push(recorder.take());
     }
     Ok(Trace::of(&searches))

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use sottovec_client::{FileOptions, PointFile, Vectors};
+use sottovec_collection::MAX_PAYLOAD_BYTES;
 
 use crate::terminal;
 
@@ -69,6 +70,7 @@ impl FileArguments {
     ) -> Result<PointFile> {
         let mut options = self.options();
         options.no_ids = no_ids;
+        options.payload_bytes_max = Some(MAX_PAYLOAD_BYTES);
         options.payloads = payloads.map(Path::to_owned);
         let spinner = terminal::spinner("checking the file");
         let file = PointFile::open(path, &options)?;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::ProgressBar;
-use sottovec_client::api::{PointId, Query};
+use sottovec_client::api::{Payload, PointId, Query};
 use sottovec_client::{Client, recall};
 use tokio::task::JoinSet;
 
@@ -26,6 +26,8 @@ pub(super) struct Workload<F> {
 pub(super) struct Answer {
     pub(super) ids: Vec<PointId>,
     pub(super) scores: Vec<f32>,
+    /// Empty unless the query asked for them.
+    pub(super) payloads: Vec<Payload>,
     latency: Duration,
 }
 
@@ -80,6 +82,7 @@ impl<F: Fn(usize) -> Query + Send + Sync + 'static> Workload<F> {
             let answer = Answer {
                 ids,
                 scores,
+                payloads: hits.into_iter().filter_map(|hit| hit.payload).collect(),
                 latency,
             };
             answers.push((number, answer));
@@ -124,6 +127,7 @@ mod tests {
         let answer = |seconds| Answer {
             ids: Vec::new(),
             scores: Vec::new(),
+            payloads: Vec::new(),
             latency: Duration::from_secs(seconds),
         };
         let percentiles = |queries| {

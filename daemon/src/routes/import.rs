@@ -12,13 +12,15 @@ use axum::response::Response;
 use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use sottovec_client::api::{self, Distance, ImportProgress};
+use serde_json::json;
+use sottovec_client::api::{self, Distance, ImportProgress, Payload};
+use sottovec_client::rows::RowLayout;
 use sottovec_collection::{Collection, Import, ImportMonitor, Settings, Stage};
 use tokio::sync::mpsc;
 
 use super::reply::{Refusal, respond};
-use super::rows::{self, Decoder};
-use super::{Caller, NameInPath, RequestBody, blocking, collection_name, create_request};
+use super::rows::Decoder;
+use super::{Caller, NameInPath, RequestBody, blocking, collection_name, qdrant};
 
 /// Pieces of the body that may wait for the builder. Beyond them, the client waits.
 const PIECES_QUEUED_MAX: usize = 4;
@@ -36,6 +38,13 @@ struct Parameters {
     /// Whether each row starts with an id.
     #[serde(default)]
     ids: bool,
+    /// The room in each row for a payload and sparse vectors.
+    #[serde(default)]
+    payload_bytes: usize,
+    #[serde(default)]
+    vector_name: String,
+    /// JSON, as in the body that creates a collection.
+    sparse_vectors: Option<String>,
     // Qdrant's routes all take these four, and none changes what an import does.
     #[serde(rename = "wait")]
     _wait: Option<IgnoredAny>,
@@ -88,7 +97,7 @@ async fn create(
     let import = admit(caller, name.clone(), &parameters).await?;
     let tracked = caller.imports().track(name, import.monitor());
     let (feed, fed) = mpsc::channel(PIECES_QUEUED_MAX);
-    let decoder = Decoder::new(parameters.dimension, parameters.ids);
+    let decoder = Decoder::new(parameters.layout(), parameters.sparse_vectors()?);
     let mut builder = pin!(blocking("an import", move || build(import, decoder, fed)));
 
     let mut stopping = caller.stopping();
@@ -168,23 +177,44 @@ impl Parameters {
         if self.points == 0 {
             return Err(Refusal::out_of_range("`points` must be at least 1"));
         }
-        create_request::settings(self.dimension, self.distance, self.profile, self.hint_bytes)
+        // One set of rules decides what a collection may be, however it is made.
+        let creation = json!({
+            "vectors": {&self.vector_name: {"size": self.dimension, "distance": self.distance}},
+            "sparse_vectors": self.sparse_vectors()?,
+            "profile": self.profile,
+            "hint_bytes": self.hint_bytes,
+            "payload_bytes": self.payload_bytes,
+        });
+        qdrant::parse_settings(creation.to_string().as_bytes())
+    }
+
+    fn sparse_vectors(&self) -> Result<Payload, Refusal> {
+        serde_json::from_str(self.sparse_vectors.as_deref().unwrap_or("{}"))
+            .map_err(|error| Refusal::invalid(format!("bad `sparse_vectors`: {error}")))
+    }
+
+    fn layout(&self) -> RowLayout {
+        RowLayout {
+            has_ids: self.ids,
+            dimension: self.dimension,
+            payload_bytes: self.payload_bytes,
+        }
     }
 
     fn body_bytes(&self) -> u64 {
-        (self.points as u64).saturating_mul(rows::row_bytes(self.dimension, self.ids) as u64)
+        (self.points as u64).saturating_mul(self.layout().row_bytes() as u64)
     }
 
     fn check_body_bytes(&self, found: u64) -> Result<(), Refusal> {
-        let (points, dimension, needed) = (self.points, self.dimension, self.body_bytes());
+        let (points, row_bytes, needed) =
+            (self.points, self.layout().row_bytes(), self.body_bytes());
         if found == needed {
             return Ok(());
         }
         let fault = if found < needed { "short" } else { "long" };
-        let ids = if self.ids { " and an id" } else { "" };
         Err(Refusal::invalid(format!(
-            "the body is too {fault}: {points} points of {dimension} float32 components{ids} take \
-             {needed} bytes; correct `points`, `dimension` or the body"
+            "the body is too {fault}: {points} rows of {row_bytes} bytes take {needed}; correct \
+             `points`, `dimension`, `ids`, `payload_bytes` or the body"
         )))
     }
 }

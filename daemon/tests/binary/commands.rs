@@ -125,12 +125,58 @@ fn a_full_volume_refuses_an_import_and_keeps_what_it_has() {
 }
 
 #[test]
+fn a_table_is_imported_with_its_payloads_and_searched_by_filter() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve("--resident-limit 0");
+    let table =
+        "Birds\r\nkey;kind;x0;x1\r\n7;owl;0,5;1\r\n8;hen;1;1\r\n9;owl;9;9\r\n9;owl;3;-1,5\r\n";
+    sandbox.write("t.CSV", table);
+    let import = daemon.run("import c t.CSV --id-column key --distance manhattan");
+    let notes = String::from_utf8(import.stderr.clone()).unwrap();
+    assert_contains(&succeeded(import), "4 vectors of dimension 2");
+    assert_contains(&notes, "note: the vectors are read from columns x0..x1");
+    assert_contains(
+        &notes,
+        "note: ids repeat, and the last row of each counts, which leaves 3",
+    );
+
+    sandbox.write("q.tsv", "0\t1\n");
+    failed(daemon.run("search c q.tsv"), 1, "--header no");
+    let search = |filter| {
+        daemon.run(&format!(
+            "search c q.tsv --header no --json --filter {filter}"
+        ))
+    };
+    let found = succeeded(search(
+        r#"{"must":[{"key":"kind","match":{"value":"owl"}}]}"#,
+    ));
+    assert_eq!(
+        json_lines(&found)[0],
+        json!({"ids": [7, 9], "scores": [0.5, 5.5]})
+    );
+    failed(search(r#"{"mist":[]}"#), 1, "mist");
+
+    sandbox.write(
+        "long.csv",
+        format!("vector,text\n[1],a\n[2],{}", "x".repeat(300_000)),
+    );
+    failed(
+        daemon.run("import d long.csv"),
+        1,
+        "line 3: the payload takes",
+    );
+    succeeded(daemon.run("import d long.csv --ignore-column text"));
+}
+
+#[test]
 fn wrong_usage_exits_with_2() {
     let sandbox = Sandbox::new();
     for (command, cause) in [
         ("", "Usage"),
         ("import c v.fbin --url localhost:0", "http://"),
         ("import c v.fbin --backend other", "oblivious"),
+        ("import c v.csv --separator ab", "`tab`"),
+        ("search c v.fbin --filter [1]", "JSON object"),
         ("search c v.fbin --limit 0", "--limit"),
         ("search c v.fbin --parallel 0", "--parallel"),
         ("serve --listen 127.0.0.1:0 --volume-size big", "4GiB"),

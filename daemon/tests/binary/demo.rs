@@ -24,6 +24,11 @@ fn the_sample_is_searched_obliviously_and_nothing_is_left() {
     assert_nothing_is_left(&sandbox);
 
     assert_contains(&report, "Nearest to \"a large wild cat\"");
+    let mut hits = report
+        .lines()
+        .skip_while(|line| !line.contains("wild cat"))
+        .skip(1);
+    assert_contains(hits.next().unwrap(), "cat");
     assert_contains(
         after(&report, "Volume"),
         sandbox.path("tmp").to_str().unwrap(),
@@ -52,6 +57,11 @@ fn a_file_of_any_size_can_be_searched() {
         assert!(after(&report, "Recall@10").starts_with("1.000"), "{report}");
         assert!(!report.contains('\u{1b}'));
     }
+    sandbox.write("t.csv", "id,title,vector\na.pdf,\u{1b}owl,\"[1, 2]\"");
+    assert_contains(
+        &succeeded(sandbox.run("demo t.csv")),
+        r#"{"id":"a.pdf","title":"\u001bowl"}"#,
+    );
     failed(sandbox.run("demo \u{1b}.npy"), 1, r"\u{1b}.npy");
     assert_nothing_is_left(&sandbox);
 }

@@ -48,6 +48,75 @@ fn an_export_imports_to_the_same_points() {
 }
 
 #[test]
+fn payloads_names_and_sparse_values_survive_an_export_and_an_import() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve("--resident-limit 0");
+    for (name, dense) in [("unnamed", ""), ("named", "a&b \"é\"")] {
+        let c = Collection::named(&daemon, name);
+        let vectors = json!({dense: {"size": 2, "distance": "Dot"}});
+        let settings = json!({"vectors": vectors, "sparse_vectors": {"bm25": {"modifier": "idf"}}});
+        c.send("PUT", "", settings).result();
+        let upsert = |point: Value| {
+            c.send("PUT", "/points", json!({"points": [point]}))
+                .result()
+                .clone()
+        };
+        let sparse = json!({"indices": [3, u32::MAX], "values": [0.1, 2]});
+        let numbers = json!([u64::MAX, i64::MIN, 0.1 + 0.2, 5e-324, 1.0]);
+        let payload = json!({"id": "a", "vector": numbers, "payload": {"text": "é\n\u{2028}"}});
+        upsert(json!({"id": 1, "vector": {dense: [1, 2]}}));
+        upsert(json!({"id": 2, "vector": {dense: [3, 4], "bm25": sparse}, "payload": payload}));
+        c.compact();
+        upsert(json!({"id": 3, "vector": {dense: [5, 6]}, "payload": {"long": "x".repeat(5000)}}));
+
+        let copy = format!("{name}-copy");
+        succeeded(daemon.run(&format!("export {name} c.jsonl")));
+        succeeded(daemon.run(&format!("import {copy} c.jsonl --distance dot")));
+        let everything = json!({"with_vector": true, "with_payload": true});
+        let scroll = |c: &Collection| {
+            c.send("POST", "/points/scroll", &everything)
+                .result()
+                .clone()
+        };
+        let points = scroll(&Collection::named(&daemon, &copy));
+        assert_eq!(points, scroll(&c));
+        assert_eq!(points["points"][1]["payload"], payload);
+
+        let found = succeeded(daemon.run(&format!("search {copy} c.jsonl --json")));
+        assert_eq!(json_lines(&found)[0]["ids"], json!([3, 2, 1]));
+        succeeded(daemon.run(&format!("tune {copy} c.jsonl --recall 1")));
+    }
+}
+
+#[test]
+fn an_exports_traffic_tells_only_the_payload_class() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve("");
+    let traffic = |name: &str, payloads: &str, parameters: &str| {
+        sandbox.write("p.jsonl", payloads);
+        daemon.import(&format!("{name} --payloads p.jsonl"), &random_rows(2, 2, 4));
+        let target = format!("GET /collections/{name}/export{parameters}");
+        Connection::start(&daemon, &target, &[])
+            .chunk_sizes()
+            .iter()
+            .sum::<usize>()
+    };
+    let (short, long) = (
+        "{\"a\": 1}\n{}",
+        format!("{}\n", json!({"a": "x".repeat(240)})),
+    );
+    assert_eq!(traffic("short", short, ""), 1024 * (17 + 16 + 8 + 256));
+    assert_eq!(
+        traffic("long", &long.repeat(2), ""),
+        1024 * (17 + 16 + 8 + 256)
+    );
+    assert_eq!(
+        traffic("bare", short, "?with_payload=false"),
+        1024 * (17 + 16)
+    );
+}
+
+#[test]
 fn an_exports_traffic_does_not_tell_the_number_of_points() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve("");
@@ -65,18 +134,15 @@ fn an_exports_traffic_does_not_tell_the_number_of_points() {
 fn a_transfer_that_fails_midway_is_an_error_and_replaces_no_file() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve("");
-    daemon.import("c", &random_rows(3, 2000, 512));
+    daemon.import("c", &random_rows(3, 3000, 512));
     // This is in the snapshot, behind what the first chunks hold.
     let mut options = std::fs::File::options();
     let volume = options.write(true).open(sandbox.path("home/volume"));
-    volume
-        .unwrap()
-        .write_all_at(&vec![7; 1 << 20], 4 << 20)
-        .unwrap();
+    volume.unwrap().write_all_at(&[7; 4096], 5 << 20).unwrap();
 
     sandbox.write("tmp/kept.jsonl", "earlier");
-    failed(daemon.run("export c tmp/kept.jsonl"), 1, "broke off");
     failed(daemon.run("backup tmp/backup"), 1, "broke off");
+    failed(daemon.run("export c tmp/kept.jsonl"), 1, "broke off");
     failed(daemon.run("export absent tmp/kept.jsonl"), 1, "\"absent\"");
     failed(daemon.run("export c missing/c.jsonl"), 1, "cannot write");
     failed(daemon.run("backup tmp"), 1, "regular file");

@@ -1,9 +1,13 @@
 //! The import routes, with clients that misbehave or go away.
 
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
+use std::process::Stdio;
 use std::thread;
 use std::time::Duration;
 
 use rustix::process::Signal;
+use serde_json::json;
 
 use crate::http::{Connection, request};
 use crate::support::{Daemon, Sandbox, assert_contains, f32_bytes, failed, random_rows};
@@ -49,6 +53,12 @@ fn bad_parameters_are_refused_before_the_body_is_asked_for() {
         ("points=2&dimension=2&distance=Far", 400, "Cosine"),
         ("points=2&dimension=2&hints=2", 400, "`hints`"),
         ("points=0&dimension=2&wait=true&timeout=9", 422, "`points`"),
+        ("points=2&dimension=2&payload_bytes=9999999", 400, "payload"),
+        (
+            "points=2&dimension=2&sparse_vectors=bm25",
+            400,
+            "`sparse_vectors`",
+        ),
         ("points=2&dimension=0", 422, "dimension"),
         ("points=2&dimension=9223372036854775808", 422, "dimension"),
         ("points=18446744073709551615&dimension=2", 422, "points"),
@@ -73,13 +83,61 @@ fn a_body_of_the_wrong_length_creates_nothing() {
         chunked.reply().assert_refusal(400, cause);
     }
     let no_ids = request(&daemon, &format!("{IMPORT}&ids=true"), [0; 50]);
-    no_ids.assert_refusal(400, "row 0 has no valid id");
+    no_ids.assert_refusal(400, "row 0: there is no valid id");
     let mut cut = Connection::admitted(&daemon, IMPORT, 16);
     cut.send(&two_rows()[..8]);
     cut.stop_sending();
     cut.reply().assert_refusal(400, "broke off");
 
     assert_eq!(request(&daemon, IMPORT, two_rows()).result(), true);
+}
+
+#[test]
+fn a_row_with_bad_texts_creates_nothing() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve("");
+    let import = |lengths: [u32; 2], texts: &str| {
+        let lengths = lengths.map(u32::to_le_bytes).concat();
+        let row = [&[0; 4], &lengths[..], format!("{texts:\0<8}").as_bytes()].concat();
+        request(
+            &daemon,
+            "PUT /collections/c/import?points=1&dimension=1&payload_bytes=8",
+            row,
+        )
+    };
+    import([8, 1], "").assert_refusal(400, "row 0: its payload and sparse vectors");
+    import([u32::MAX, 1], "").assert_refusal(400, "`payload_bytes`");
+    import([3, 0], "[1]").assert_refusal(400, "row 0");
+    import([0, 7], r#"{"a":1}"#).assert_refusal(400, "`a` is not among");
+    assert_eq!(import([7, 0], r#"{"a":1}"#).result(), true);
+}
+
+#[test]
+fn an_imports_traffic_tells_only_the_payload_class() {
+    let sandbox = Sandbox::new();
+    sandbox.write_fbin("v.fbin", &random_rows(3, 2, 4));
+    let announced = |text_bytes: usize| {
+        let payloads = format!("{}\n{{}}", json!({"text": "x".repeat(text_bytes)}));
+        sandbox.write("p.jsonl", payloads);
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let mut import =
+            sandbox.command(&format!("import c v.fbin --payloads p.jsonl --url {url}"));
+        let mut import = import.stderr(Stdio::null()).spawn().unwrap();
+        let lines = BufReader::new(listener.accept().unwrap().0).lines();
+        let head = lines
+            .map(Result::unwrap)
+            .take_while(|line| !line.is_empty());
+        let head = Vec::from_iter(head.filter(|line| !line.starts_with("host")));
+        import.wait().unwrap();
+        head.join("\n")
+    };
+    assert_eq!(announced(0), announced(200));
+    assert_eq!(announced(1100), announced(1200));
+    assert_contains(
+        &announced(1100),
+        &format!("content-length: {}", 2 * (16 + 8 + 1280)),
+    );
 }
 
 #[test]

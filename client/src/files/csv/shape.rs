@@ -85,9 +85,10 @@ impl Shape {
         if !are_distinct || has_list || are_uuids || self.columns[1].kind == Kind::Other {
             return Ok(are_distinct);
         }
-        // Whole numbers stand out only beside columns that have none.
+        // Whole numbers stand out only if there are several, and fractions beside them.
         let mut others = self.sample.iter().flat_map(|row| row.cells().skip(1));
-        if !firsts.clone().all(is_whole) || others.all(|c| is_whole(c) || !is_number(c)) {
+        let has_fractions = others.any(|cell| is_number(cell) && !is_whole(cell));
+        if ids.len() < 2 || !firsts.clone().all(is_whole) || !has_fractions {
             return Ok(false);
         }
         if ids.len() >= 3 && counts_up(firsts) {

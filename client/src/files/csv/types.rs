@@ -5,6 +5,7 @@
 use serde_json::{Number, Value};
 
 use crate::files::error::excerpt;
+use crate::files::json;
 use crate::files::number::{DecimalMark, is_number};
 
 /// What programs write where a number or a truth value is missing.
@@ -39,7 +40,7 @@ impl Type {
         match self {
             Self::Truth => trimmed.to_ascii_lowercase().parse().ok().map(Value::Bool),
             Self::Number => number(&mark.respell(trimmed)?).map(Value::Number),
-            Self::Json if trimmed.starts_with(['[', '{']) => serde_json::from_str(trimmed).ok(),
+            Self::Json if trimmed.starts_with(['[', '{']) => json::value(trimmed).ok(),
             Self::Json => None,
             Self::Text => (!cell.is_empty()).then(|| cell.into()),
         }

@@ -10,7 +10,7 @@ use serde_json::{Number, Value};
 use uuid::Uuid;
 
 use super::pages::Pages;
-use crate::files::Fault;
+use crate::files::{Fault, json};
 
 pub(super) struct Leaf {
     pub(super) column: ColumnDescPtr,
@@ -158,7 +158,7 @@ fn integer(number: i64, column: &ColumnDescriptor) -> Value {
 fn bytes(bytes: &[u8], column: &ColumnDescriptor) -> Option<Value> {
     match (column.logical_type_ref(), column.converted_type()) {
         (Some(LogicalType::Uuid), _) => Some(Uuid::from_slice(bytes).ok()?.to_string().into()),
-        (_, ConvertedType::JSON) => serde_json::from_slice(bytes).ok(),
+        (_, ConvertedType::JSON) => json::value(str::from_utf8(bytes).ok()?).ok(),
         (_, ConvertedType::DECIMAL) => {
             let sign = i128::from(*bytes.first()? as i8 >> 7);
             let append = |number: i128, &byte| Some(number.checked_mul(256)? | i128::from(byte));

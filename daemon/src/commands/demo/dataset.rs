@@ -4,12 +4,11 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use sottovec_client::PointFile;
 
 pub(super) const SAMPLE_LICENCE: &str = include_str!("../../../sample/LICENSE");
 const SAMPLE_BASE: &[u8] = include_bytes!("../../../sample/base.npy");
-const SAMPLE_ENTRIES: &str = include_str!("../../../sample/payloads.jsonl");
+const SAMPLE_PAYLOADS: &[u8] = include_bytes!("../../../sample/payloads.jsonl");
 const SAMPLE_QUERIES: &[u8] = include_bytes!("../../../sample/queries.npy");
 const SAMPLE_PHRASES: &str = include_str!("../../../sample/queries.jsonl");
 
@@ -20,16 +19,8 @@ pub(super) struct Dataset {
     /// Where the vectors are from.
     pub(super) source: String,
     pub(super) base: PointFile,
-    /// What each row of the sample stands for. A file has none.
-    pub(super) entries: Vec<Entry>,
     /// At least one.
     pub(super) queries: Vec<LabelledQuery>,
-}
-
-#[derive(Deserialize)]
-pub(super) struct Entry {
-    pub(super) word: String,
-    pub(super) gloss: String,
 }
 
 pub(super) struct LabelledQuery {
@@ -45,17 +36,16 @@ impl Dataset {
         }
 
         let vectors = PointFile::from_bytes("queries.npy", SAMPLE_QUERIES, None)?;
-        let phrases = json_lines::<Phrase>(SAMPLE_PHRASES)?.into_iter();
+        let phrases = SAMPLE_PHRASES.lines().map(serde_json::from_str::<Phrase>);
         let queries = phrases.zip(vectors.points()).map(|(phrase, point)| {
             Ok(LabelledQuery {
-                label: format!("\"{}\"", phrase.text),
+                label: format!("\"{}\"", phrase?.text),
                 vector: point?.vector().to_vec(),
             })
         });
         Ok(Self {
             source: "glosses from WordNet 3.0, © 2006 Princeton University".to_owned(),
-            base: PointFile::from_bytes("base.npy", SAMPLE_BASE, None)?,
-            entries: json_lines(SAMPLE_ENTRIES)?,
+            base: PointFile::from_bytes("base.npy", SAMPLE_BASE, Some(SAMPLE_PAYLOADS))?,
             queries: queries.collect::<Result<_>>()?,
         })
     }
@@ -73,12 +63,7 @@ impl Dataset {
         Ok(Self {
             source: format!("{path:?}, whose own rows are the queries"),
             queries: queries.collect::<Result<_>>()?,
-            entries: Vec::new(),
             base,
         })
     }
-}
-
-fn json_lines<T: DeserializeOwned>(text: &str) -> serde_json::Result<Vec<T>> {
-    text.lines().map(serde_json::from_str).collect()
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use serde_json::Value;
 use sottovec_disk::IoPath;
 
 use super::dataset::Dataset;
@@ -18,8 +19,8 @@ const QUERIES_SHOWN: usize = 3;
 const HITS_SHOWN: usize = 3;
 const OFFSETS_SHOWN: usize = 2;
 
-const WORD_CHARS: usize = 18;
-const GLOSS_CHARS: usize = 60;
+const NAME_CHARS: usize = 18;
+const ABOUT_CHARS: usize = 60;
 const ROW_NAME_CHARS: usize = 17;
 const COLUMN_CHARS: usize = 23;
 
@@ -53,15 +54,20 @@ pub(super) fn searches(
     let asked = dataset.queries.iter().zip(&outcome.answers);
     for (query, answer) in asked.step_by(queries.div_ceil(QUERIES_SHOWN)) {
         writeln!(out, "\nNearest to {}", printable(&query.label))?;
-        for (row, score) in answer.rows().zip(&answer.scores).take(HITS_SHOWN) {
-            match dataset.entries.get(row as usize) {
-                Some(entry) => {
-                    let word = shorten(&entry.word, WORD_CHARS);
-                    let gloss = shorten(&entry.gloss, GLOSS_CHARS);
-                    writeln!(out, "  {score:6.3}  {word:WORD_CHARS$}  {gloss}")?;
-                }
-                None => writeln!(out, "  {score:6.3}  row {row}")?,
-            }
+        let hits = answer.rows().zip(&answer.scores).zip(&answer.payloads);
+        for ((row, score), payload) in hits.take(HITS_SHOWN) {
+            let text = |key| payload.get(key).and_then(Value::as_str).map(String::from);
+            let (name, about) = match text("word").zip(text("gloss")) {
+                Some(entry) => entry,
+                None if payload.is_empty() => (format!("row {row}"), String::new()),
+                None => (
+                    format!("row {row}"),
+                    Value::from(payload.clone()).to_string(),
+                ),
+            };
+            let (name, about) = (shorten(&name, NAME_CHARS), shorten(&about, ABOUT_CHARS));
+            let line = format!("  {score:6.3}  {name:NAME_CHARS$}  {about}");
+            writeln!(out, "{}", line.trim_end())?;
         }
     }
     writeln!(

@@ -1,4 +1,6 @@
 //! The exact best points for each query, from one pass over a collection.
+//!
+//! The daemon's exact search would make a pass for each query.
 
 use anyhow::{Result, bail};
 use rayon::prelude::*;
@@ -43,7 +45,7 @@ pub(super) async fn scan(
         batch.clear();
     };
     let mut batch = Vec::new();
-    let exported = client.export(name, |row| {
+    let exported = client.export_vectors(name, |row| {
         if row.vector.len() != queries.dimension() {
             return Err(std::io::Error::other(
                 "the collection was replaced; tune it again",
