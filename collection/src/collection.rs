@@ -8,6 +8,7 @@ use sottovec_annsearch::{Layout, Metric};
 use crate::engine::{Engine, Reply, Task};
 use crate::error::Cause;
 use crate::live::{Live, Status};
+use crate::payload::PayloadClass;
 use crate::point::prepared;
 use crate::query::check_effort;
 use crate::reading::check_id_count;
@@ -20,7 +21,7 @@ use crate::{
 /// A set of points. Clones refer to the same collection, and may be used from many threads: their
 /// searches share ORAM batches, and their writes share syncs.
 ///
-/// Requests act as if they ran one at a time. A write is all or nothing, and returns once it is
+/// Requests act as if they ran one at a time. A write is atomic, and returns once it is
 /// durable. If it fails with [`Internal`](crate::ErrorKind::Internal), it may still turn out to
 /// have happened when the volume is next opened.
 ///
@@ -141,10 +142,10 @@ impl Collection {
         }
     }
 
-    /// Changes the payloads of these points. If one of them does not exist, none is changed.
+    /// Changes the payloads of these points. If one does not exist, the others are changed all the
+    /// same, and the error names it.
     pub fn patch(&self, ids: &[PointId], patch: &Patch) -> Result<(), Error> {
-        patch.check()?;
-        self.update(ids, |_, point| {
+        self.update(ids, patch.class()?, |_, point| {
             point.payload = patch.apply(&point.payload)?;
             Ok(())
         })
@@ -153,17 +154,18 @@ impl Collection {
     /// Changes the payloads of the points that match. This takes a pass over all payloads, during
     /// which other writes wait.
     pub fn patch_matching(&self, filter: &Filter, patch: &Patch) -> Result<(), Error> {
-        patch.check()?;
         (self.loaded()?).rewrite(|engine| engine.patch_matching(filter, patch))
     }
 
-    /// Changes the vectors of these points. If one of them does not exist, none is changed.
+    /// Changes the vectors of these points. A missing one is treated as in [`patch`](Self::patch).
     pub fn update_vectors(&self, updates: &[VectorUpdate]) -> Result<(), Error> {
+        let mut class = PayloadClass::default();
         for (index, update) in updates.iter().enumerate() {
             (update.vector.iter()).try_for_each(|v| prepared(&self.layout, v, index).map(drop))?;
+            class = class.max(PayloadClass::holding(update.sparse_vectors.bytes())?);
         }
         let ids: Vec<_> = updates.iter().map(|update| update.id).collect();
-        self.update(&ids, |index, point| {
+        self.update(&ids, class, |index, point| {
             let update = &updates[index];
             if let Some(vector) = &update.vector {
                 point.vector.clone_from(vector);
@@ -261,11 +263,12 @@ impl Collection {
     fn update(
         &self,
         ids: &[PointId],
+        class: PayloadClass,
         change: impl Fn(usize, &mut Point) -> Result<(), Cause>,
     ) -> Result<(), Error> {
         check_id_count(ids.len())?;
         self.status.check_readable()?;
-        (self.loaded()?).rewrite(|engine| engine.update(ids, &change))
+        (self.loaded()?).rewrite(|engine| engine.update(ids, class, &change))
     }
 
     fn hand_in(&self, checked: Result<(), Cause>, task: Task) -> Ticket {

@@ -92,6 +92,8 @@ impl Database {
     /// Finishes the reads that were handed in, cancels loads, merges and imports, and refuses all
     /// that comes later. No write that has returned is lost.
     pub fn close(&self) {
+        // No collection may wait for the end of another's load.
+        self.registries().for_each(|registry| registry.cancel());
         if self.own.0.close() | self.tenants.close() {
             // No write depends on this. It only lets damage to the last one be noticed.
             let _ = self.own.0.storage.streams().sync();

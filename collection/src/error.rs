@@ -7,6 +7,7 @@ use sottovec_oram::OramError;
 
 use crate::contents::MAX_REPLY_BYTES;
 use crate::engine::MAX_INDEXES;
+use crate::payload::MAX_REMOVED_PATHS;
 use crate::query::MAX_MMR_WORK;
 use crate::registry::MAX_TENANT_COLLECTIONS;
 use crate::settings::{MAX_NAME_CHARS, MAX_NOTES_BYTES, MAX_POINTS};
@@ -94,13 +95,17 @@ pub(crate) enum Cause {
         "a payload nests more than {MAX_PAYLOAD_DEPTH} deep; flatten it, or store it as a string"
     )]
     PayloadDepth,
+    #[error(
+        "a request cannot remove more than {MAX_REMOVED_PATHS} keys; replace the payload instead"
+    )]
+    RemovedPaths,
     #[error("a payload must be a JSON object: {0}")]
     NotAnObject(serde_json::Error),
     #[error("bad path {path:?}: {fault}; write it like a.b, a[].b, a[0].b or \"a key\".b")]
     Path { path: String, fault: &'static str },
     #[error("bad filter: {0}")]
     Filter(String),
-    #[error("no point has the id {0}, so nothing was done; store it first")]
+    #[error("no point has the id {0}; store it first")]
     NoSuchPoint(PointId),
     #[error(
         "the points come to more than {} MiB; ask for fewer at once, or without their vectors or \
@@ -192,6 +197,16 @@ pub(crate) enum Cause {
          other collections, or send less at once"
     )]
     QuotaFull { needed: Size, free: Size },
+    #[error(
+        "the tenant's memory is full: {needed} more are needed and {free} are free of the half of \
+         the server's that one tenant may take; drop or compact collections, or send less at once"
+    )]
+    TenantMemoryFull { needed: Size, free: Size },
+    /// With no figures, from which a tenant could watch the others grow.
+    #[error(
+        "the server has no more space or memory; drop or compact collections, or tell its admin"
+    )]
+    ServerFull,
     #[error("the memory is taken by other collections that are in use; try again shortly")]
     MemoryInUse,
     #[error("the work was cancelled, and nothing was stored")]
@@ -242,6 +257,7 @@ impl Error {
             | Cause::RowPayload { .. }
             | Cause::PayloadSize
             | Cause::PayloadDepth
+            | Cause::RemovedPaths
             | Cause::NotAnObject(_)
             | Cause::Path { .. }
             | Cause::Filter(_)
@@ -274,6 +290,8 @@ impl Error {
             Cause::VolumeFull { .. }
             | Cause::MemoryFull { .. }
             | Cause::QuotaFull { .. }
+            | Cause::TenantMemoryFull { .. }
+            | Cause::ServerFull
             | Cause::Oram(OramError::OutOfMemory(_)) => ErrorKind::NoRoom,
             Cause::Disk(error) if error.is_out_of_room() => ErrorKind::NoRoom,
             Cause::LoadFailed(error) | Cause::MergeFailed(error)
@@ -294,6 +312,15 @@ impl Error {
             | Cause::BackupOfDamaged(_)
             | Cause::Thread(_) => ErrorKind::Internal,
         }
+    }
+}
+
+impl Cause {
+    pub(crate) fn is_lack_of_memory(&self) -> bool {
+        matches!(
+            self,
+            Self::MemoryFull { .. } | Self::TenantMemoryFull { .. } | Self::ServerFull
+        )
     }
 }
 

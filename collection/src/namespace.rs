@@ -17,8 +17,7 @@ pub struct Namespace(pub(crate) Arc<Registry>);
 impl Namespace {
     /// The names of the collections, in order.
     pub fn names(&self) -> Vec<String> {
-        let collections = self.0.all().into_iter();
-        collections.map(|live| live.engine.name.clone()).collect()
+        self.0.names()
     }
 
     /// The collection of this name. This does not touch the disk.

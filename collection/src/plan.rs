@@ -203,12 +203,13 @@ impl Plan {
 
 /// The room that a collection must hold, so that each of these merges in turn is sure to fit,
 /// whichever capacity class it comes to. Its memory is the most that a snapshot takes at rest, and
-/// what a merge takes beyond that is shared with other collections.
+/// what a merge takes beyond that is shared with other collections. Also returns the largest snapshot
+/// that they can lead to.
 pub(crate) fn peak_cost<'a>(
     snapshot: &Descriptor,
     merges: impl Iterator<Item = &'a Tally>,
     options: &Options,
-) -> Result<Cost, Cause> {
+) -> Result<(Cost, Descriptor), Cause> {
     let (mut old, mut old_cost) = (snapshot.clone(), Base::cost(snapshot, options)?);
     let (mut peak, mut at_rest) = (old_cost, old_cost.memory);
     for tally in merges {
@@ -225,9 +226,10 @@ pub(crate) fn peak_cost<'a>(
         };
         (old_cost, at_rest) = (next_cost, at_rest.max(next_cost.memory));
     }
-    Ok(Cost {
+    let cost = Cost {
         memory: at_rest,
         merge_memory: peak.memory - at_rest,
         ..peak
-    })
+    };
+    Ok((cost, old))
 }

@@ -2,6 +2,7 @@
 
 use sottovec_annsearch::Score;
 
+use crate::contents::MAX_REPLY_BYTES;
 use crate::error::Cause;
 use crate::{Document, Filter, Point, PointId};
 
@@ -119,6 +120,10 @@ impl Query {
         };
         if !self.mmr.is_none_or(is_sound) {
             return Err(Cause::Mmr);
+        }
+        let vector_bytes = self.candidates() * dimension * size_of::<f32>();
+        if self.needs_vectors() && vector_bytes > MAX_REPLY_BYTES {
+            return Err(Cause::ReplySize);
         }
         check_effort(self.effort)
     }

@@ -113,9 +113,15 @@ impl Registry {
         names.check_all_are_named().map(|()| None)
     }
 
-    /// In the order of their names.
+    pub(crate) fn names(&self) -> Vec<String> {
+        lock(&self.names).collections.keys().cloned().collect()
+    }
+
+    /// In the order of their numbers. That of their names is secret.
     pub(crate) fn all(&self) -> Vec<Arc<Live>> {
-        lock(&self.names).collections.values().cloned().collect()
+        let mut all = Vec::from_iter(lock(&self.names).collections.values().cloned());
+        all.sort_unstable_by_key(|live| live.engine.number);
+        all
     }
 
     /// Starts serving a collection that is on the volume.
@@ -134,14 +140,18 @@ impl Registry {
         names.nameless.remove(name);
     }
 
-    /// Finishes the reads that were handed in, cancels loads, merges and imports, and lets no more
-    /// collections in. Says whether it had any.
-    pub(crate) fn close(&self) -> bool {
-        let mut names = lock(&self.names);
+    /// Cancels loads, merges and imports, and lets no more requests or collections in.
+    pub(crate) fn cancel(&self) {
+        let names = lock(&self.names);
         self.storage.start_closing();
-        let collections = std::mem::take(&mut names.collections);
-        drop(names);
-        (collections.values()).for_each(|live| live.status.set(Phase::Closed));
+        (names.collections.values()).for_each(|live| live.status.set(Phase::Closed));
+    }
+
+    /// Also waits for all that, and for the reads that were handed in. Says whether it had any
+    /// collections.
+    pub(crate) fn close(&self) -> bool {
+        self.cancel();
+        let collections = std::mem::take(&mut lock(&self.names).collections);
         collections.values().for_each(|live| live.stop());
         self.warming.wait();
         !collections.is_empty()

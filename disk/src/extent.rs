@@ -1,7 +1,7 @@
 //! Space on a device, held for as long as anything uses it.
 
 use std::io::ErrorKind;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::allocator::{Allocator, Run};
@@ -12,9 +12,17 @@ use crate::{Device, DiskError, PAGE_BYTES};
 pub(crate) struct Space {
     pub(crate) device: Device,
     allocator: Arc<Mutex<Allocator>>,
-    /// What is durable is no longer known. Locked during a sync, since the kernel reports a lost
+    syncs: Arc<Syncs>,
+}
+
+#[derive(Default)]
+struct Syncs {
+    started: AtomicU64,
+    /// The number of the last that ended. Locked during a sync, since the kernel reports a lost
     /// write to only one of the threads that sync.
-    in_doubt: Arc<Mutex<bool>>,
+    ended: Mutex<u64>,
+    /// What is durable is no longer known.
+    in_doubt: AtomicBool,
 }
 
 impl Space {
@@ -34,29 +42,32 @@ impl Space {
         Self {
             device,
             allocator,
-            in_doubt: Arc::default(),
+            syncs: Arc::default(),
         }
     }
 
-    /// Makes every completed write durable. After one failure it always fails.
+    /// Makes every completed write durable. Callers that wait together share one sync. After one
+    /// failure it always fails.
     pub(crate) fn sync(&self) -> Result<(), DiskError> {
-        let mut in_doubt = self.in_doubt();
-        if *in_doubt {
-            return Err(DiskError::ReadOnly);
+        let Syncs { started, ended, .. } = &*self.syncs;
+        let too_early = started.load(Ordering::SeqCst);
+        let mut ended = ended.lock().unwrap_or_else(PoisonError::into_inner);
+        self.check_writable()?;
+        if *ended <= too_early {
+            let number = started.fetch_add(1, Ordering::SeqCst) + 1;
+            self.device.sync().inspect_err(|_| self.stop_writes())?;
+            *ended = number;
         }
-        self.device.sync().inspect_err(|_| *in_doubt = true)
+        Ok(())
     }
 
     pub(crate) fn check_writable(&self) -> Result<(), DiskError> {
-        (!*self.in_doubt()).then_some(()).ok_or(DiskError::ReadOnly)
+        let in_doubt = self.syncs.in_doubt.load(Ordering::SeqCst);
+        (!in_doubt).then_some(()).ok_or(DiskError::ReadOnly)
     }
 
     pub(crate) fn stop_writes(&self) {
-        *self.in_doubt() = true;
-    }
-
-    fn in_doubt(&self) -> MutexGuard<'_, bool> {
-        self.in_doubt.lock().unwrap_or_else(PoisonError::into_inner)
+        self.syncs.in_doubt.store(true, Ordering::SeqCst);
     }
 
     pub(crate) fn allocate(&self, bytes: u64) -> Result<Extent, DiskError> {

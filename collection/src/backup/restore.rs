@@ -48,9 +48,13 @@ pub(crate) fn restore(
     }
     admission.commit(change)?;
     let add = |(claim, engine): (Claim, _)| registry.add(engine).map(|_| claim.name.clone());
-    let names = restored.into_iter().map(add).collect();
+    let mut names = restored
+        .into_iter()
+        .map(add)
+        .collect::<Result<Vec<_>, _>>()?;
     registry.warm_up();
-    names
+    names.sort();
+    Ok(names)
 }
 
 struct Archive<'a> {
@@ -74,10 +78,7 @@ impl Archive<'_> {
         })?;
         (descriptor.number, descriptor.tenant) = (claim.number, OWNER);
         let mut booking = Booking::new(&self.storage.budget);
-        booking.resize(Cost {
-            awake_memory: 0,
-            ..new_collection_cost(&descriptor, &self.storage.options)?
-        })?;
+        booking.resize(new_collection_cost(&descriptor, &self.storage.options)?.parked())?;
         Ok((descriptor, manifest, claim, booking))
     }
 

@@ -46,6 +46,14 @@ impl Cost {
         }
     }
 
+    /// The same, less what parking frees.
+    pub(crate) fn parked(self) -> Self {
+        Self {
+            awake_memory: 0,
+            ..self
+        }
+    }
+
     /// What covers both, if they come one after the other.
     pub(crate) fn max(self, other: Self) -> Self {
         self.combine(other, u64::max)

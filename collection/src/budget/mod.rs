@@ -3,26 +3,33 @@
 mod cost;
 mod ledger;
 mod parking;
+mod pool;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
 pub(crate) use self::cost::Cost;
 use self::ledger::Ledger;
 pub(crate) use self::parking::{InUse, Parkable, Parking, Usage};
+pub(crate) use self::pool::{Loan, Pool};
 use crate::error::Cause;
 use crate::{lock, try_lock};
 
-/// One tenant's access to the room of the whole database.
+/// The share of the memory that makes up the [`Pool`].
+const POOL_SHARE: u64 = 32;
+/// One tenant may book this share of the memory.
+const TENANT_SHARE: u64 = 2;
+
+/// The owner's or one tenant's access to the room of the whole database.
 pub(crate) struct Budget {
     whole: Arc<Whole>,
-    quota_bytes: u64,
-    /// The tenant's share of the disk. It is locked before the ledger.
-    disk_bytes: Mutex<u64>,
+    /// A tenant's own bookings, against its own limits. It is locked before the whole's.
+    tenant: Option<Mutex<Ledger>>,
 }
 
 struct Whole {
     ledger: Mutex<Ledger>,
     parking: Parking,
+    pool: Arc<Pool>,
     /// Held by the merge that uses the memory which is set aside for merges.
     turn_to_merge: Mutex<()>,
 }
@@ -36,33 +43,39 @@ pub(crate) enum MergeRoom<'a> {
 
 impl Budget {
     pub(crate) fn new(memory_bytes: u64, disk_bytes: u64) -> Arc<Self> {
+        let pool_bytes = memory_bytes / POOL_SHARE;
         let whole = Arc::new(Whole {
-            ledger: Mutex::new(Ledger::new(memory_bytes, disk_bytes)),
+            ledger: Mutex::new(Ledger::new(memory_bytes - pool_bytes, disk_bytes)),
+            pool: Pool::new(pool_bytes),
             parking: Parking::default(),
             turn_to_merge: Mutex::default(),
         });
-        Self::share_of(whole, u64::MAX)
-    }
-
-    /// Another tenant's access, up to so much of the disk.
-    pub(crate) fn with_quota(&self, quota_bytes: u64) -> Arc<Self> {
-        Self::share_of(Arc::clone(&self.whole), quota_bytes)
-    }
-
-    fn share_of(whole: Arc<Whole>, quota_bytes: u64) -> Arc<Self> {
         Arc::new(Self {
             whole,
-            quota_bytes,
-            disk_bytes: 0.into(),
+            tenant: None,
         })
+    }
+
+    /// A tenant's access, up to so much of the disk.
+    pub(crate) fn with_quota(&self, space_bytes: u64) -> Arc<Self> {
+        let ledger = Ledger::new(self.memory_limit() / TENANT_SHARE, space_bytes);
+        Arc::new(Self {
+            whole: Arc::clone(&self.whole),
+            tenant: Some(Mutex::new(ledger)),
+        })
+    }
+
+    pub(crate) fn pool(&self) -> &Arc<Pool> {
+        &self.whole.pool
     }
 
     pub(crate) fn parking(&self) -> &Parking {
         &self.whole.parking
     }
 
+    /// What the tenant has booked.
     pub(crate) fn disk_bytes(&self) -> u64 {
-        *lock(&self.disk_bytes)
+        self.tenant.as_ref().map_or(0, |ledger| lock(ledger).disk)
     }
 
     pub(crate) fn memory_limit(&self) -> u64 {
@@ -85,13 +98,58 @@ impl Budget {
         if let Some(turn) = try_lock(&self.whole.turn_to_merge) {
             return Some(MergeRoom::SetAside(turn));
         }
+        let spare = (bytes <= self.free_memory() / 2).then(|| self.borrow(bytes));
+        spare?.ok().map(MergeRoom::Spare)
+    }
+
+    /// Memory for a short while. Others that need it meanwhile are told that it is in use.
+    pub(crate) fn borrow(self: &Arc<Self>, bytes: u64) -> Result<Booking, Cause> {
+        let free = self.free_memory();
+        if bytes > free {
+            let (needed, free) = (bytes.into(), free.into());
+            return Err(self.veil(Cause::MemoryFull { needed, free }));
+        }
         let mut booking = Booking::new(self);
-        let cost = Cost {
+        booking.resize(Cost {
             awake_memory: bytes,
             ..Cost::default()
+        })?;
+        Ok(booking)
+    }
+
+    fn try_replace(&self, old: Cost, new: Cost) -> Result<(), Cause> {
+        let Some(mut tenant) = self.tenant.as_ref().map(lock) else {
+            return self.ledger().try_replace(old, new);
         };
-        let is_spare = bytes <= self.free_memory() / 2 && booking.resize(cost).is_ok();
-        is_spare.then_some(MergeRoom::Spare(booking))
+        tenant
+            .try_replace(old.parked(), new.parked())
+            .map_err(|cause| match cause {
+                Cause::VolumeFull { needed, free } => Cause::QuotaFull { needed, free },
+                Cause::MemoryFull { needed, free } => Cause::TenantMemoryFull { needed, free },
+                cause => cause,
+            })?;
+        let outcome = self.ledger().try_replace(old, new);
+        outcome.map_err(|cause| {
+            tenant.replace(new.parked(), old.parked());
+            self.veil(cause)
+        })
+    }
+
+    fn replace(&self, old: Cost, new: Cost) {
+        if let Some(tenant) = &self.tenant {
+            lock(tenant).replace(old.parked(), new.parked());
+        }
+        self.ledger().replace(old, new);
+    }
+
+    /// Keeps the whole's figures from a tenant.
+    fn veil(&self, cause: Cause) -> Cause {
+        match cause {
+            Cause::VolumeFull { .. } | Cause::MemoryFull { .. } if self.tenant.is_some() => {
+                Cause::ServerFull
+            }
+            cause => cause,
+        }
     }
 
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
@@ -127,32 +185,22 @@ impl Booking {
     /// Changes the share, unless it grows by more than is free. It parks collections to make room.
     pub(crate) fn resize(&mut self, cost: Cost) -> Result<(), Cause> {
         loop {
-            match self.try_resize(cost) {
+            match self.budget.try_replace(self.cost, cost) {
                 Err(Cause::MemoryInUse) if self.budget.parking().park_one() => {}
-                outcome => return outcome,
+                outcome => return outcome.map(|()| self.cost = cost),
             }
         }
     }
 
-    fn try_resize(&mut self, cost: Cost) -> Result<(), Cause> {
-        let mut disk_bytes = lock(&self.budget.disk_bytes);
-        let needed = cost.disk.saturating_sub(self.cost.disk);
-        let free = self.budget.quota_bytes.saturating_sub(*disk_bytes);
-        if needed > free {
-            let (needed, free) = (needed.into(), free.into());
-            return Err(Cause::QuotaFull { needed, free });
-        }
-        self.budget.ledger().try_replace(self.cost, cost)?;
-        *disk_bytes = *disk_bytes - self.cost.disk + cost.disk;
-        self.cost = cost;
-        Ok(())
+    /// For what is on the volume already. With less memory than it had, it may find some later.
+    pub(crate) fn resize_or_keep_disk(&mut self, cost: Cost) {
+        self.set(Cost::of_disk(cost.disk));
+        let _ = self.resize(cost);
     }
 
     /// Changes the share to what is in use already, even past the limit.
     pub(crate) fn set(&mut self, cost: Cost) {
-        let mut disk_bytes = lock(&self.budget.disk_bytes);
-        self.budget.ledger().replace(self.cost, cost);
-        *disk_bytes = *disk_bytes - self.cost.disk + cost.disk;
+        self.budget.replace(self.cost, cost);
         self.cost = cost;
     }
 }

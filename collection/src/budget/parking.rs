@@ -1,14 +1,14 @@
 //! Choosing the collection that gives up its memory: the one that has been idle the longest. The
 //! host knows when each was used, so the choice tells it nothing.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use crate::lock;
 
 pub(crate) trait Parkable: Send + Sync {
-    /// Frees its memory and [leaves](Parking::leave), unless it is busy. It waits for no other.
+    /// Frees its memory and [leaves](Parking::leave), unless it is busy. It waits for no turn.
     fn park(&self) -> bool;
 }
 
@@ -59,8 +59,13 @@ impl Parking {
         lock(&self.awake).insert(number, Candidate { usage, collection });
     }
 
-    pub(crate) fn leave(&self, number: u32) {
-        lock(&self.awake).remove(&number);
+    /// After a rotation another may have the number already, so `usage` says which one leaves.
+    pub(crate) fn leave(&self, number: u32, usage: &Arc<Usage>) {
+        if let Entry::Occupied(entry) = lock(&self.awake).entry(number)
+            && Arc::ptr_eq(&entry.get().usage, usage)
+        {
+            entry.remove();
+        }
     }
 
     /// Says whether it found one to park.

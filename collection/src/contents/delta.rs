@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sottovec_annsearch::{Metric, NodeId, Score, Sketched, Sketches};
+use sottovec_annsearch::{NodeId, Sketched, Sketches};
 
 use super::{Points, Row};
 use crate::payload::Attachment;
@@ -83,18 +83,16 @@ impl Delta {
         }
     }
 
-    /// The best `limit` rows that are `allowed`, for a prepared query. Given a number of
-    /// `candidates`, it may go by hints and score only so many exactly.
-    pub(crate) fn nearest(
+    /// The `allowed` rows that are worth scoring for a prepared query. Given a number of
+    /// `candidates`, it may go by hints and name only so many.
+    pub(crate) fn shortlist(
         &self,
-        metric: Metric,
         query: &[f32],
-        limit: usize,
         candidates: Option<usize>,
-        allowed: impl Fn(NodeId) -> bool,
-    ) -> Vec<(Score, NodeId)> {
+        allowed: impl Fn(NodeId) -> bool + Copy,
+    ) -> impl Iterator<Item = Row<'_>> {
         let points = &self.points;
-        let is_allowed = |row: u32| allowed(points.position(row));
+        let is_allowed = move |row: u32| allowed(points.position(row));
         let (sketched, shortlist) = match self.sketches.as_ref().zip(candidates) {
             Some((sketches, count)) if sketches.points() > 0 => {
                 let shortlist = sketches.shortlist(query, count, is_allowed);
@@ -102,8 +100,8 @@ impl Delta {
             }
             _ => (0, Vec::new()),
         };
-        let unsketched = (sketched..points.len() as u32).filter(|&row| is_allowed(row));
+        let unsketched = (sketched..points.len() as u32).filter(move |&row| is_allowed(row));
         let rows = shortlist.into_iter().chain(unsketched);
-        points.nearest(metric, query, rows.map(|row| points.position(row)), limit)
+        rows.map(|row| points.get(points.position(row)))
     }
 }

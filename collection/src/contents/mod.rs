@@ -21,7 +21,7 @@ use itertools::Itertools;
 use sottovec_annsearch::{NodeId, NodeSet};
 
 pub(crate) use self::base::{Base, Vectors};
-pub(crate) use self::best::Best;
+pub(crate) use self::best::{Best, Ties};
 pub(crate) use self::columns::{COLUMN_BYTES_PER_POSITION, Columns, MAX_COLUMNS};
 pub(crate) use self::delta::Delta;
 pub(crate) use self::fetch::{Found, MAX_REPLY_BYTES, Parts};
@@ -29,6 +29,8 @@ pub(crate) use self::orams::{Oblivious, read_blocks};
 pub(crate) use self::origins::Origins;
 pub(crate) use self::overlay::Overlay;
 pub(crate) use self::points::{Points, Row};
+pub(crate) use self::select::Watch;
+use crate::budget::Pool;
 use crate::payload::PayloadClass;
 use crate::point::{StoredId, point_id, point_vector};
 use crate::stored::{Edit, Ranks};
@@ -63,13 +65,13 @@ pub(crate) struct Rebased {
 }
 
 impl Contents {
-    pub(crate) fn new(base: Base) -> Self {
+    pub(crate) fn new(base: Base, pool: &Arc<Pool>) -> Self {
         Self {
             frozen: None,
             active: Delta::new(base.layout().dimension(), base.slots(), base.new_sketches()),
             dead: Arc::default(),
             overlay: Overlay::default(),
-            columns: Columns::default(),
+            columns: Columns::new(pool),
             payload_class: base.snapshot.descriptor.payload_class,
             points: base.ids.points(),
             base: Arc::new(base),

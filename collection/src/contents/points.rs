@@ -1,10 +1,9 @@
-//! Points in memory, and their exact search.
+//! Points in memory.
 
 use std::sync::Arc;
 
-use sottovec_annsearch::{Metric, NodeId, Score};
+use sottovec_annsearch::NodeId;
 
-use super::Best;
 use crate::payload::Attachment;
 use crate::point::StoredId;
 
@@ -112,20 +111,5 @@ impl Points {
 
     pub(crate) fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         self.positions().map(|position| self.get(position))
-    }
-
-    /// The best `limit` of `positions`, for a prepared query.
-    pub(crate) fn nearest(
-        &self,
-        metric: Metric,
-        query: &[f32],
-        positions: impl Iterator<Item = NodeId>,
-        limit: usize,
-    ) -> Vec<(Score, NodeId)> {
-        let mut best = Best::new(limit);
-        for position in positions {
-            best.offer(metric.score(query, self.get(position).vector), position);
-        }
-        best.into_sorted()
     }
 }

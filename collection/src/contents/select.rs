@@ -8,6 +8,9 @@ use crate::filter::Condition;
 use crate::payload::Attachment;
 use crate::{Document, FieldPath};
 
+/// Stops a pass with an error once the collection has ended.
+pub(crate) type Watch<'a> = &'a dyn Fn() -> Result<(), Cause>;
+
 impl Contents {
     /// The live points that match, with no I/O. `None` if columns cannot tell.
     pub(crate) fn select_by_columns(&self, condition: &Condition) -> Option<NodeSet> {
@@ -50,9 +53,13 @@ impl Contents {
     }
 
     /// The live points that match, by a whole pass.
-    pub(crate) fn select_by_scan(&self, condition: &Condition) -> Result<NodeSet, Cause> {
+    pub(crate) fn select_by_scan(
+        &self,
+        condition: &Condition,
+        watch: Watch<'_>,
+    ) -> Result<NodeSet, Cause> {
         let mut selected = NodeSet::default();
-        self.scan(|position, attachment| {
+        self.scan(watch, |position, attachment| {
             if attachment.is_some_and(|attachment| self.matches(condition, position, &attachment)) {
                 selected.insert(position);
             }
@@ -68,10 +75,11 @@ impl Contents {
     pub(crate) fn make_columns<'a>(
         &self,
         fields: impl IntoIterator<Item = &'a FieldPath>,
+        watch: Watch<'_>,
     ) -> Result<Columns, Cause> {
-        let mut columns = Columns::of(fields);
+        let mut columns = self.columns.afresh(fields);
         if !columns.is_empty() {
-            self.scan(|_, attachment| {
+            self.scan(watch, |_, attachment| {
                 columns.push(&attachment.map_or_else(Document::default, |at| at.payload));
             })?;
         }
@@ -82,6 +90,7 @@ impl Contents {
     /// the snapshot is resident, this reads all of its attachments.
     pub(crate) fn scan(
         &self,
+        watch: Watch<'_>,
         mut visit: impl FnMut(NodeId, Option<Attachment>),
     ) -> Result<(), Cause> {
         let mut show = |position, mut attachment| {
@@ -90,7 +99,7 @@ impl Contents {
                 self.overlay.apply(position, &mut attachment)?;
             }
             visit(position, is_live.then_some(attachment));
-            Ok(())
+            watch()
         };
         if let Vectors::Oblivious(_) = self.base.vectors {
             let mut attachments = self.base.snapshot.read_attachments()?;

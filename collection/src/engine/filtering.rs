@@ -46,7 +46,7 @@ impl Engine {
         }
         self.view(|contents| match contents.select_by_columns(filter) {
             Some(matching) => Ok(matching),
-            None => contents.select_by_scan(filter),
+            None => contents.select_by_scan(filter, &|| self.check_wanted()),
         })?
     }
 
@@ -64,12 +64,28 @@ impl Engine {
         if missing.is_empty() || !has_place {
             return Ok(());
         }
-        if lock(&self.journal).book_columns(fields.len()).is_ok() {
-            let columns = self.view(|contents| contents.make_columns(&missing))??;
-            self.edit(|contents| contents.columns.renew(&fields, columns))?;
+        if self.with_journal(|journal| journal.admit_columns(fields.len())) {
+            let watch = || self.check_wanted();
+            let columns = self.view(|contents| contents.make_columns(&missing, &watch))??;
+            self.edit(|contents| {
+                contents.columns.retain(&fields);
+                contents.columns.append(columns);
+            })?;
             turn.fields = fields;
         }
         Ok(())
+    }
+
+    /// Gives up all columns, which only save time, so that a write has room. Says whether it had any.
+    pub(super) fn shed_columns(&self, turn: &mut Turn) -> Result<bool, Cause> {
+        if std::mem::take(&mut turn.fields).is_empty() {
+            return Ok(false);
+        }
+        if self.is_loaded() {
+            self.edit(|contents| contents.columns.retain(&[]))?;
+        }
+        self.with_journal(|journal| journal.book_columns(0))?;
+        Ok(true)
     }
 
     pub(crate) fn index_field(&self, field: &FieldPath, kind: &str) -> Result<(), Cause> {
@@ -80,7 +96,7 @@ impl Engine {
             return Err(Cause::Indexes);
         }
         if earlier.as_deref() != Some(kind) {
-            lock(&self.journal).set_manifest(&manifest)?;
+            self.with_journal(|journal| journal.set_manifest(&manifest))?;
             turn.manifest = manifest;
         }
         self.add_columns(&mut turn, &[field].into())

@@ -39,19 +39,24 @@ impl Footprint<'_> {
         // not even a delete does.
         let afterwards = Tally::of_one_delete();
         let later = [self.active, &afterwards].into_iter().filter(|_| merges);
-        let snapshots = peak_cost(descriptor, self.frozen.into_iter().chain(later), options)?;
+        let (snapshots, largest) =
+            peak_cost(descriptor, self.frozen.into_iter().chain(later), options)?;
         let deltas: Cost = tallies().map(|tally| tally.delta_cost(descriptor)).sum();
 
-        let rows: u64 = tallies().map(|tally| tally.entries).sum();
-        let positions = u64::from(descriptor.layout.capacity()) + rows;
-        let column_bytes = self.columns as u64 * positions * COLUMN_BYTES_PER_POSITION;
+        let column_bytes = self.column_bytes();
         let columns = Cost {
             // A merge makes a copy of them.
             merge_memory: if merges { column_bytes } else { 0 },
             ..Cost::of_memory(column_bytes)
         };
-        let loaded = loaded_cost(descriptor, snapshots + deltas + columns, self.is_awake);
+        let loaded = loaded_cost(&largest, snapshots + deltas + columns, self.is_awake);
         Ok(loaded + streams_cost(self.stored))
+    }
+
+    pub(super) fn column_bytes(&self) -> u64 {
+        let rows = self.active.entries + self.frozen.map_or(0, |tally| tally.entries);
+        let positions = u64::from(self.stored.descriptor().layout.capacity()) + rows;
+        self.columns as u64 * positions * COLUMN_BYTES_PER_POSITION
     }
 }
 
@@ -88,12 +93,12 @@ pub(crate) fn new_collection_cost(
     descriptor: &Descriptor,
     options: &Options,
 ) -> Result<Cost, Cause> {
-    let snapshot = peak_cost(descriptor, iter::empty(), options)?;
+    let (snapshot, _) = peak_cost(descriptor, iter::empty(), options)?;
     Ok(loaded_cost(descriptor, snapshot, true) + LISTING_COST + segment_cost(PAGE_BYTES as u64))
 }
 
-/// What a collection takes that may never be loaded: its streams, and the disk that its ORAMs need.
+/// What a collection needs in order to be read, before its log is known.
 pub(crate) fn stored_cost(stored: &Stored, options: &Options) -> Result<Cost, Cause> {
-    let snapshot = peak_cost(stored.descriptor(), iter::empty(), options)?;
-    Ok(Cost::of_disk(snapshot.disk) + PARKED_COST + streams_cost(stored))
+    let (snapshot, _) = peak_cost(stored.descriptor(), iter::empty(), options)?;
+    Ok(loaded_cost(stored.descriptor(), snapshot, false) + streams_cost(stored))
 }

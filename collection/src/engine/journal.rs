@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sottovec_disk::{Change, LogWriter};
 
-use super::footprint::{Footprint, is_parkable, segment_cost, stored_cost};
+use super::footprint::{Footprint, is_parkable, segment_cost};
 use crate::budget::{Booking, Cost};
 use crate::error::Cause;
 use crate::payload::PayloadClass;
@@ -23,6 +23,9 @@ const RESIDENT_LOG_LIMIT_MIN: u64 = 256 << 10;
 /// Two deltas and the merge of one take about five times the limit, and must leave room for more.
 const BUDGET_SHARE: u64 = 16;
 
+/// One collection's columns take at most this share of the memory.
+const COLUMN_SHARE: u64 = 8;
+
 /// Each new segment costs a commit. Segments double in size between these two.
 const SEGMENT_BYTES_MIN: u64 = 64 << 10;
 const SEGMENT_BYTES_MAX: u64 = 8 << 20;
@@ -36,7 +39,7 @@ pub(super) struct Journal {
     frozen: Option<(Tally, usize)>,
     active: Tally,
     /// Whether the log has been read, so that the tallies are right.
-    pub(super) is_replayed: bool,
+    is_replayed: bool,
     is_awake: bool,
     columns: usize,
     booking: Booking,
@@ -51,7 +54,7 @@ enum State {
     Dropped,
 }
 
-/// How far the merges are behind the writes.
+/// How far the merges are behind the writes, and what else a writer must know before its turn.
 #[derive(Clone, Copy)]
 pub(crate) struct Backlog {
     /// The writes that no merge has taken yet, as a share of the limit.
@@ -60,6 +63,9 @@ pub(crate) struct Backlog {
     pub(crate) wants_merge: bool,
     /// What has been booked for the next merge.
     pub(crate) merge_memory: u64,
+    pub(crate) payload_class: PayloadClass,
+    /// Whether the log has been read since the volume was opened, which a write needs.
+    pub(crate) is_known: bool,
 }
 
 impl Journal {
@@ -83,11 +89,9 @@ impl Journal {
             state: State::Open,
         };
         let cost = journal.resting_cost()?;
-        if is_new {
-            journal.booking.set(cost);
-        } else if journal.booking.resize(cost).is_err() {
-            let cost = stored_cost(&journal.stored, &journal.storage.options)?;
-            journal.booking.set(cost);
+        match is_new {
+            true => journal.booking.set(cost),
+            false => journal.booking.resize_or_keep_disk(cost),
         }
         Ok(journal)
     }
@@ -96,7 +100,7 @@ impl Journal {
         is_parkable(self.descriptor())
     }
 
-    pub(crate) fn payload_class(&self) -> PayloadClass {
+    fn payload_class(&self) -> PayloadClass {
         let tallies = self.frozen().into_iter().chain([self.active]);
         tallies.fold(self.descriptor().payload_class, |class, tally| {
             class.max(tally.payload_class)
@@ -113,18 +117,28 @@ impl Journal {
 
     /// The collection as of now. Later appends do not show in it.
     pub(crate) fn pin(&self) -> Result<Stored, Cause> {
-        self.check_listed()?;
+        self.check_listed().map(|()| self.pinned())
+    }
+
+    fn pinned(&self) -> Stored {
         let mut stored = self.stored.clone();
         if let Some((last, (_, records))) = stored.segments.last_mut().zip(self.writer.as_ref()) {
             last.records = Some(*records);
         }
-        Ok(stored)
+        stored
     }
 
     pub(crate) fn book_for_waking(&mut self, columns: usize) -> Result<(), Cause> {
         self.is_awake = true;
-        self.book_columns(columns)
-            .inspect_err(|_| self.is_awake = false)
+        (self.book_columns(columns)).inspect_err(|_| self.is_awake = false)
+    }
+
+    /// Books so many columns if they are a small part of the memory.
+    pub(crate) fn admit_columns(&mut self, columns: usize) -> bool {
+        let (budget, mut footprint) = (&self.storage.budget, self.footprint(&self.active));
+        footprint.columns = columns;
+        footprint.column_bytes() <= budget.memory_limit() / COLUMN_SHARE
+            && self.book_columns(columns).is_ok()
     }
 
     pub(crate) fn book_columns(&mut self, columns: usize) -> Result<(), Cause> {
@@ -137,10 +151,12 @@ impl Journal {
 
     pub(crate) fn note_parked(&mut self) {
         self.is_awake = false;
-        self.booking.set(Cost {
-            awake_memory: 0,
-            ..self.booking.cost()
-        });
+        if self.frozen.take().is_some() {
+            // A failed merge is forgotten, so waking must tally the whole log again.
+            self.stored = self.pinned();
+            (self.writer, self.is_replayed) = (None, false);
+        }
+        self.booking.set(self.booking.cost().parked());
     }
 
     /// Takes note of what the log was found to hold. The `counts` of its segments' records go into
@@ -218,6 +234,8 @@ impl Journal {
             is_frozen: self.frozen.is_some(),
             wants_merge: self.frozen.is_some() || fill >= 1.0 || self.lacks_index(),
             merge_memory: self.booking.cost().merge_memory,
+            payload_class: self.payload_class(),
+            is_known: self.is_replayed,
         }
     }
 
@@ -328,14 +346,17 @@ impl Journal {
 
     /// The room for the collection with these `active` writes, and if `merges`, for merging them.
     fn cost(&self, active: &Tally, merges: bool) -> Result<Cost, Cause> {
-        let footprint = Footprint {
+        self.footprint(active).cost(merges, &self.storage.options)
+    }
+
+    fn footprint<'a>(&'a self, active: &'a Tally) -> Footprint<'a> {
+        Footprint {
             stored: &self.stored,
             frozen: self.frozen.as_ref().map(|(tally, _)| tally),
             active,
             columns: self.columns,
             is_awake: self.is_awake,
-        };
-        footprint.cost(merges, &self.storage.options)
+        }
     }
 
     fn check_listed(&self) -> Result<(), Cause> {

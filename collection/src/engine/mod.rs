@@ -11,7 +11,7 @@ mod reader;
 mod search;
 mod writing;
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard};
 
 use sottovec_annsearch::Layout;
@@ -43,11 +43,14 @@ pub(crate) struct Engine {
     turn: Mutex<Turn>,
     /// Held across appends and commits. It is locked second.
     journal: Mutex<Journal>,
+    /// The journal's, so that writers can join the next sync while this one runs.
+    backlog: Mutex<Backlog>,
     /// `None` until the collection is loaded, and while it is parked.
     contents: RwLock<Option<Contents>>,
     usage: Arc<Usage>,
     /// The journal's, for readers. 0 stands for none.
     effort: AtomicU32,
+    is_removed: AtomicBool,
 }
 
 /// The right to change a collection, and what it remembers of its fields while it is parked.
@@ -79,8 +82,10 @@ impl Engine {
                 fields: manifest.indexes.keys().cloned().collect(),
                 manifest,
             }),
+            is_removed: false.into(),
+            backlog: Mutex::new(journal.backlog()),
             journal: Mutex::new(journal),
-            contents: RwLock::new(loaded.map(Contents::new)),
+            contents: RwLock::new(loaded.map(|base| Contents::new(base, storage.budget.pool()))),
             usage: Arc::default(),
             storage: Arc::clone(storage),
         });
@@ -140,15 +145,14 @@ impl Engine {
         if self.is_loaded() {
             return Ok(());
         }
-        let mut journal = lock(&self.journal);
-        if journal.book_for_waking(turn.fields.len()).is_err() {
+        let book = |columns| self.with_journal(|journal| journal.book_for_waking(columns));
+        if book(turn.fields.len()).is_err() {
             // Filters do without columns.
-            journal.book_for_waking(0)?;
+            book(0)?;
             turn.fields.clear();
         }
-        drop(journal);
         let contents = self.read_contents(&turn.fields, report);
-        let contents = contents.inspect_err(|_| lock(&self.journal).note_parked())?;
+        let contents = contents.inspect_err(|_| self.with_journal(Journal::note_parked))?;
         *self.contents_mut() = Some(contents);
         self.offer_to_park();
         Ok(())
@@ -156,7 +160,8 @@ impl Engine {
 
     fn read_contents(&self, fields: &[FieldPath], report: Report<'_>) -> Result<Contents, Cause> {
         let stored = self.pin()?;
-        let mut contents = Contents::new(Base::load(stored.snapshot, &self.storage, report)?);
+        let base = Base::load(stored.snapshot, &self.storage, report)?;
+        let mut contents = Contents::new(base, self.storage.budget.pool());
         let (mut tally, mut counts) = (Tally::default(), Vec::new());
         for segment in &stored.segments {
             let records = segment.stream.read_log(segment.records)?;
@@ -170,8 +175,8 @@ impl Engine {
         while let Some(sketched) = contents.active.sketch() {
             contents.active.add_sketches(&sketched);
         }
-        contents.columns = contents.make_columns(fields)?;
-        lock(&self.journal).replayed(tally, &counts)?;
+        contents.columns = contents.make_columns(fields, &|| self.check_wanted())?;
+        self.with_journal(|journal| journal.replayed(tally, &counts))?;
         Ok(contents)
     }
 
@@ -197,26 +202,18 @@ impl Engine {
     /// Merges the writes so far into a new snapshot, or those of a merge that failed. Only one
     /// call may run at a time. After an error the collection is as it was.
     pub(crate) fn merge(&self, report: Report<'_>) -> Result<(), Cause> {
-        let (turn, mut journal) = (lock(&self.turn), lock(&self.journal));
-        if !journal.has_work_to_merge() {
+        let mut turn = lock(&self.turn);
+        if !self.has_work_to_merge() {
             return Ok(());
         }
-        self.view(|_| ())?;
-        let tally = match journal.frozen() {
-            Some(tally) => tally,
-            None => {
-                let tally = journal.freeze()?;
-                self.edit(Contents::freeze)?;
-                tally
-            }
-        };
-        let old = journal.snapshot().clone();
+        let tally = self.freeze(&mut turn)?;
+        let old = lock(&self.journal).snapshot().clone();
         let (rows, dead, overlay, points) = self.view(|contents| {
             let frozen = contents.frozen.as_ref().expect("frozen with the journal");
             let (rows, dead) = (frozen.delta.points.clone(), Arc::clone(&frozen.dead));
             (rows, dead, frozen.overlay.clone(), frozen.points as u64)
         })?;
-        drop((journal, turn));
+        drop(turn);
 
         let new_points = rows.rows().filter(|row| !dead.contains(row.position));
         let merge = Merge {
@@ -233,19 +230,29 @@ impl Engine {
         self.install(Base::load(merged, &self.storage, report)?, origins)
     }
 
+    /// Returns the writes that are set aside, which a merge that failed may have done already.
+    fn freeze(&self, turn: &mut Turn) -> Result<Tally, Cause> {
+        self.view(|_| ())?;
+        if let Some(tally) = lock(&self.journal).frozen() {
+            return Ok(tally);
+        }
+        let tally = self.making_room(turn, Journal::freeze)?;
+        self.edit(Contents::freeze).map(|()| tally)
+    }
+
     fn install(&self, merged: Base, origins: Origins) -> Result<(), Cause> {
         let turn = lock(&self.turn);
         let rebased = self.view(|contents| contents.rebase(origins))?;
-        let replaced = lock(&self.journal).install(merged.snapshot.clone())?;
+        let replaced = self.with_journal(|journal| journal.install(merged.snapshot.clone()))?;
         let unloaded = self.edit(|contents| contents.install(merged, rebased))?;
         // Freeing gigabytes takes a while, and must not hold up the writes.
         drop(turn);
         drop((replaced, unloaded));
-        lock(&self.journal).settle()
+        self.with_journal(Journal::settle)
     }
 
     pub(crate) fn backlog(&self) -> Backlog {
-        lock(&self.journal).backlog()
+        *lock(&self.backlog)
     }
 
     pub(crate) fn has_work_to_merge(&self) -> bool {
@@ -258,7 +265,38 @@ impl Engine {
     }
 
     pub(crate) fn remove(&self) -> Result<(), Cause> {
-        lock(&self.journal).remove()
+        lock(&self.journal).remove()?;
+        self.is_removed.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn check_wanted(&self) -> Result<(), Cause> {
+        match self.is_removed.load(Ordering::Relaxed) {
+            true => Err(Cause::Dropped),
+            false => self.storage.check_open(),
+        }
+    }
+
+    /// For whatever may change the backlog.
+    fn with_journal<T>(&self, change: impl FnOnce(&mut Journal) -> T) -> T {
+        let mut journal = lock(&self.journal);
+        let outcome = change(&mut journal);
+        *lock(&self.backlog) = journal.backlog();
+        outcome
+    }
+
+    /// The same, for a change that columns make way for if memory is short.
+    fn making_room<T>(
+        &self,
+        turn: &mut Turn,
+        change: impl Fn(&mut Journal) -> Result<T, Cause>,
+    ) -> Result<T, Cause> {
+        match self.with_journal(&change) {
+            Err(cause) if cause.is_lack_of_memory() && self.shed_columns(turn)? => {
+                self.with_journal(change)
+            }
+            outcome => outcome,
+        }
     }
 
     pub(crate) fn effort(&self) -> Option<u32> {
@@ -290,10 +328,10 @@ impl Engine {
 
 impl Parkable for Engine {
     fn park(&self) -> bool {
-        let Some((_turn, mut journal)) = try_lock(&self.turn).zip(try_lock(&self.journal)) else {
+        let Some(_turn) = try_lock(&self.turn) else {
             return false;
         };
-        if !journal.is_parkable() || journal.frozen().is_some() {
+        if !try_lock(&self.journal).is_some_and(|journal| journal.is_parkable()) {
             return false;
         }
         // A user announces itself first and looks for the contents then, so one of us sees the other.
@@ -302,8 +340,11 @@ impl Parkable for Engine {
             return false;
         };
         drop(contents);
-        journal.note_parked();
-        self.storage.budget.parking().leave(self.number);
+        self.with_journal(Journal::note_parked);
+        self.storage
+            .budget
+            .parking()
+            .leave(self.number, &self.usage);
         tracing::debug!("collection {} parked", self.number);
         true
     }
@@ -311,6 +352,9 @@ impl Parkable for Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        self.storage.budget.parking().leave(self.number);
+        self.storage
+            .budget
+            .parking()
+            .leave(self.number, &self.usage);
     }
 }

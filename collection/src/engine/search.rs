@@ -7,7 +7,7 @@ use sottovec_annsearch::{Layout, NodeId, NodeSet, Schedule, Score, Search};
 
 use super::lookup::Lookup;
 use super::{Engine, mmr};
-use crate::contents::{Base, Best, Contents, Found, Overlay, Parts};
+use crate::contents::{Base, Best, Contents, Found, Overlay, Parts, Row, Ties};
 use crate::error::Cause;
 use crate::point::{point_id, point_vector};
 use crate::{Hit, MAX_EFFORT, Query};
@@ -24,7 +24,8 @@ pub(super) struct Searching {
     /// `None` if the snapshot is resident or the search is exact.
     pub(super) walk: Option<Box<Search>>,
     pub(super) refinements: usize,
-    /// The best of each layer that has been searched so far.
+    ties: Ties,
+    /// The best in memory, and in the end also the best behind ORAM.
     candidates: Vec<(Score, Found)>,
     /// A search by the id of a point that does not exist runs all the same, and fails at its end.
     has_vector: bool,
@@ -34,9 +35,9 @@ impl Searching {
     /// Does all but the walk through the ORAMs, and the fetching of payloads.
     pub(super) fn start(engine: &Engine, mut query: Query) -> Result<Self, Cause> {
         let filter = query.filter.take();
-        let (mut searching, slots) =
-            engine.view_matching(filter.as_ref(), |contents, matching| {
-                Self::in_memory(contents, query.clone(), matching, engine.effort())
+        let (mut searching, slots) = engine
+            .view_matching(filter.as_ref(), |contents, matching| {
+                Self::in_memory(contents, query.clone(), matching, engine)
             })??;
         if let Some(slots) = slots {
             searching.scan_snapshot(&slots)?;
@@ -49,7 +50,7 @@ impl Searching {
         contents: &Contents,
         mut query: Query,
         matching: Option<NodeSet>,
-        tuned: Option<u32>,
+        engine: &Engine,
     ) -> Result<(Self, Option<NodeSet>), Cause> {
         let layout = contents.base.layout();
         let has_vector = resolve_vector(contents, &mut query)?;
@@ -59,7 +60,7 @@ impl Searching {
             None => layout.schedule(limit, effort),
         };
         let scaled = |tuned| scaled_effort(layout, tuned, schedule(wanted, None));
-        let effort = query.effort.or_else(|| tuned.map(scaled));
+        let effort = query.effort.or_else(|| engine.effort().map(scaled));
         let schedule = schedule(wanted, effort);
 
         let walked = contents.base.oblivious().filter(|_| !query.exact);
@@ -75,12 +76,23 @@ impl Searching {
         });
         let accesses = schedule.traversal_accesses().max(wanted);
         let by_hints = (!query.exact).then_some(DELTA_CANDIDATES_PER_ACCESS * accesses);
+        // A collection that is about to get an index already keeps the order that it will have then.
+        let is_small = engine
+            .storage
+            .options
+            .is_small(&contents.base.snapshot.descriptor);
+        let ties = if is_small || query.exact {
+            Ties::ById
+        } else {
+            Ties::ByPosition
+        };
         let searching = Self {
-            candidates: nearest_in_memory(contents, &query, matching.as_deref(), by_hints),
+            candidates: nearest_in_memory(contents, &query, matching.as_deref(), by_hints, ties),
             base: Arc::clone(&contents.base),
             overlay: contents.overlay.clone(),
             walk: walk.map(Box::new),
             refinements: schedule.refinement_accesses(),
+            ties,
             has_vector,
             query,
         };
@@ -91,18 +103,17 @@ impl Searching {
 
     fn scan_snapshot(&mut self, allowed: &NodeSet) -> Result<(), Cause> {
         let (base, query, metric) = (&self.base, &self.query, self.base.layout().metric());
-        let (mut best, mut vector) = (Best::new(query.candidates()), Vec::new());
+        let (mut best, mut vector) = (Best::new(query.candidates(), self.ties), Vec::new());
         base.snapshot.visit_records(|slot, record| {
             if allowed.contains(slot) {
                 vector.clear();
                 vector.extend(point_vector(record.point));
-                best.offer(metric.score(&query.vector, &vector), slot);
+                best.offer(metric.score(&query.vector, &vector), record.id, slot);
             }
             Ok(())
         })?;
         let found = |(score, slot)| (score, Found::new(slot, base.ids.id_in(slot)));
-        let (scores, mut found): (Vec<_>, Vec<_>) =
-            best.into_sorted().into_iter().map(found).unzip();
+        let (scores, mut found): (Vec<_>, Vec<_>) = best.into_scored().map(found).unzip();
         let parts = Parts::new(query.needs_vectors(), false);
         base.complete(&mut found, query.candidates(), parts, &self.overlay)?;
         self.candidates.extend(scores.into_iter().zip(found));
@@ -134,7 +145,9 @@ impl Searching {
         };
         let mut ranked = self.candidates;
         ranked.retain(|(score, found)| passes(*score) && found.id.get() != query.like);
-        ranked.sort_unstable_by_key(|(score, found)| (*score, found.position));
+        ranked.sort_unstable_by_key(|(score, found)| {
+            self.ties.rank(*score, found.id, found.position)
+        });
         if let Some(options) = &query.mmr {
             ranked.truncate(options.candidates);
             ranked = mmr::pick(
@@ -177,26 +190,37 @@ fn scaled_effort(layout: &Layout, tuned: u32, default: Schedule) -> usize {
         .min(MAX_EFFORT)
 }
 
-/// The best of each layer that is in memory. A delta that goes `by_hints` scores so many exactly.
+/// The best of the points in memory. A delta that goes `by_hints` scores so many exactly.
 fn nearest_in_memory(
     contents: &Contents,
     query: &Query,
     matching: Option<&NodeSet>,
     by_hints: Option<usize>,
+    ties: Ties,
 ) -> Vec<(Score, Found)> {
-    let (metric, wanted) = (contents.base.layout().metric(), query.candidates());
+    let (metric, mut best) = (
+        contents.base.layout().metric(),
+        Best::new(query.candidates(), ties),
+    );
     let is_allowed = |position: NodeId| match matching {
         Some(matching) => matching.contains(position),
         None => contents.is_live(position),
     };
-    let in_snapshot = contents.base.resident().map(|points| {
+    let mut offer = |row: Row<'_>| {
+        best.offer(
+            metric.score(&query.vector, row.vector),
+            row.id,
+            row.position,
+        );
+    };
+    if let Some(points) = contents.base.resident() {
         let slots = points.positions().filter(|&slot| is_allowed(slot));
-        points.nearest(metric, &query.vector, slots, wanted)
-    });
-    let deltas = contents.deltas();
-    let in_deltas =
-        deltas.map(|delta| delta.nearest(metric, &query.vector, wanted, by_hints, is_allowed));
+        slots.for_each(|slot| offer(points.get(slot)));
+    }
+    for delta in contents.deltas() {
+        (delta.shortlist(&query.vector, by_hints, is_allowed)).for_each(&mut offer);
+    }
     let parts = Parts::new(query.needs_vectors(), query.with_payloads);
-    let nearest = in_snapshot.into_iter().chain(in_deltas).flatten();
-    (nearest.map(|(score, position)| (score, contents.found(position, parts)))).collect()
+    let found = |(score, position)| (score, contents.found(position, parts));
+    best.into_scored().map(found).collect()
 }

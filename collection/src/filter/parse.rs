@@ -14,6 +14,8 @@ use crate::{FieldPath, PointId};
 
 const MAX_DEPTH: usize = 32;
 const MAX_CONDITIONS: usize = 4096;
+/// Each of these goes through the text of every payload.
+const MAX_TEXT_CONDITIONS: usize = 128;
 
 const CLAUSES: [&str; 4] = ["must", "should", "must_not", "min_should"];
 const BOUNDS: [(&str, Allows); 4] = [
@@ -37,7 +39,24 @@ const UNSUPPORTED: [&str; 9] = [
 
 pub(super) fn filter(filter: &Value) -> Result<Condition, Cause> {
     let conditions_left = MAX_CONDITIONS;
-    Parser { conditions_left }.filter(filter, 0)
+    let condition = Parser { conditions_left }.filter(filter, 0)?;
+    if text_conditions(&condition) > MAX_TEXT_CONDITIONS {
+        return fault(format!(
+            "it has more than {MAX_TEXT_CONDITIONS} `text` conditions; match keywords with `any`"
+        ));
+    }
+    Ok(condition)
+}
+
+fn text_conditions(condition: &Condition) -> usize {
+    match condition {
+        Condition::All(inner) | Condition::AtLeast(_, inner) => {
+            inner.iter().map(text_conditions).sum()
+        }
+        Condition::Not(inner) | Condition::Nested(_, inner) => text_conditions(inner),
+        Condition::Words(..) => 1,
+        Condition::HasId(_) | Condition::Field(..) => 0,
+    }
 }
 
 fn fault<T>(message: impl Into<String>) -> Result<T, Cause> {

@@ -41,9 +41,8 @@ impl Group {
                 queue = (self.committed.wait(queue)).unwrap_or_else(PoisonError::into_inner);
                 continue;
             }
+            let (numbers, writes) = queue.take_group(engine.backlog().payload_class);
             drop(queue);
-            let class = engine.payload_class();
-            let (numbers, writes) = lock(&self.queue).take_group(class);
             let outcomes = write_together(engine, &writes);
             queue = lock(&self.queue);
             queue.outcomes.extend(numbers.into_iter().zip(outcomes));

@@ -55,6 +55,10 @@ impl Inbox {
         Ok(())
     }
 
+    pub(super) fn waiting(&self) -> usize {
+        lock(&self.state).reads.len()
+    }
+
     pub(super) fn take(&self) -> Option<Read> {
         lock(&self.state).reads.pop_front()
     }

@@ -108,7 +108,7 @@ impl Live {
     pub(crate) fn write(self: &Arc<Self>, write: Write) -> Result<(), Error> {
         let write = Arc::new(write);
         self.admit_write(|| {
-            if !self.engine.knows_its_log() {
+            if !self.engine.backlog().is_known {
                 self.wake()?;
             }
             self.group.commit(&self.engine, &write)

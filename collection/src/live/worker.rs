@@ -1,17 +1,20 @@
 //! The thread that serves a collection's reads while there are any. It also loads a collection that
 //! is too large for a request to wait for, and loads the ORAMs anew after any failure of theirs.
 
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::{Live, Phase, retry_pause};
 use crate::engine::Reader;
 use crate::error::Cause;
-use crate::{Error, lock};
+use crate::{Error, try_lock};
 
 /// The thread ends after this long with nothing to do, so idle collections have none.
 const PATIENCE: Duration = Duration::from_millis(100);
+
+/// A collection that waits for its turn to load looks this often whether it is still wanted.
+const POLLING_INTERVAL: Duration = Duration::from_millis(10);
 
 pub(super) struct Worker(pub(super) Arc<Live>);
 
@@ -48,7 +51,9 @@ impl Worker {
     fn load(&self) -> Result<(), Cause> {
         let (live, engine) = (&self.0, &self.0.engine);
         let _held = engine.hold();
-        let _turn = (!engine.is_parkable()).then(|| lock(engine.storage.turn_to_load()));
+        let _turn = (!engine.is_parkable())
+            .then(|| self.turn_to_load())
+            .transpose()?;
         live.check_wanted()?;
         let (started, report) = (Instant::now(), |_, _| live.check_wanted());
         engine.load(&report)?;
@@ -56,6 +61,18 @@ impl Worker {
         let (number, elapsed) = (engine.number, started.elapsed());
         tracing::info!("collection {number} loaded in {elapsed:.1?}");
         Ok(())
+    }
+
+    fn turn_to_load(&self) -> Result<MutexGuard<'_, ()>, Cause> {
+        loop {
+            match try_lock(self.0.engine.storage.turn_to_load()) {
+                Some(turn) => return Ok(turn),
+                None => self
+                    .0
+                    .check_wanted()
+                    .map(|()| thread::sleep(POLLING_INTERVAL))?,
+            }
+        }
     }
 
     /// Reads until there is nothing to do, or until the ORAMs fail and must be loaded anew.
@@ -74,11 +91,12 @@ impl Worker {
         }
     }
 
-    /// Starts the reads that are waiting.
+    /// Starts the reads that are waiting now. Later ones must not hold up the searches under way.
     fn admit(&self, reader: &mut Reader) -> Result<(), Cause> {
         let live = &self.0;
-        while reader.has_room() {
-            let Some((task, ticket)) = live.inbox.take() else {
+        for _ in 0..live.inbox.waiting() {
+            let Some((task, ticket)) = reader.has_room().then(|| live.inbox.take()).flatten()
+            else {
                 break;
             };
             if ticket.is_withdrawn() {

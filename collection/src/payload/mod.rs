@@ -7,6 +7,7 @@ mod path;
 mod selector;
 
 pub use self::document::{Document, MAX_PAYLOAD_DEPTH};
+pub(crate) use self::patch::MAX_REMOVED_PATHS;
 pub use self::patch::Patch;
 pub use self::path::FieldPath;
 pub use self::selector::Selector;

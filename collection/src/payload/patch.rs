@@ -3,12 +3,14 @@
 use serde_json::{Map, Value};
 
 use super::path::Step;
-use super::{Document, FieldPath, MAX_PAYLOAD_BYTES};
+use super::{Document, FieldPath, MAX_PAYLOAD_BYTES, PayloadClass};
 use crate::error::Cause;
 use crate::stored::{Fields, put_text};
 
 /// A path with `[]` copies a patch into every element. This bounds the memory that takes.
 const COPIED_BYTES_MAX: usize = 16 * MAX_PAYLOAD_BYTES;
+
+pub(crate) const MAX_REMOVED_PATHS: usize = 1024;
 
 const SET: u8 = 1;
 const REPLACE: u8 = 2;
@@ -30,15 +32,16 @@ pub enum Patch {
 }
 
 impl Patch {
-    /// Refuses a patch that is too large for any payload, before any is read.
-    pub(crate) fn check(&self) -> Result<(), Cause> {
-        let bytes = match self {
-            Self::Set(new) | Self::SetAt(_, new) | Self::Replace(new) => new.bytes(),
-            Self::Remove(_) => self.encode().len(),
-        };
-        (bytes <= MAX_PAYLOAD_BYTES)
-            .then_some(())
-            .ok_or(Cause::PayloadSize)
+    /// The class that its own document needs. A collection is raised to it even if no point takes
+    /// the patch, or the class would show that one did. It refuses a patch that is too large.
+    pub(crate) fn class(&self) -> Result<PayloadClass, Cause> {
+        match self {
+            Self::Set(new) | Self::SetAt(_, new) | Self::Replace(new) => {
+                PayloadClass::holding(new.bytes())
+            }
+            Self::Remove(paths) if paths.len() > MAX_REMOVED_PATHS => Err(Cause::RemovedPaths),
+            Self::Remove(_) => Ok(PayloadClass::default()),
+        }
     }
 
     pub(crate) fn apply(&self, payload: &Document) -> Result<Document, Cause> {

@@ -94,12 +94,13 @@ pub(super) fn write(
         2 | 3 => {
             let ids: Vec<_> = ids(rng).into_iter().take(2).collect();
             let all_exist = ids.iter().all(|id| points.contains_key(id));
-            for id in ids.iter().filter(|_| all_exist) {
-                set_in(Arc::make_mut(&mut points).get_mut(id).unwrap(), &new);
-            }
+            let named = Arc::make_mut(&mut points)
+                .values_mut()
+                .filter(|point| ids.contains(&point.id));
+            named.for_each(|point| set_in(point, &new));
             let change =
                 |_, point: &mut Point| patch.apply(&point.payload).map(|p| point.payload = p);
-            match engine.update(&ids, change) {
+            match engine.update(&ids, patch.class().unwrap(), change) {
                 Err(Cause::ByStoredData(_)) if !all_exist => Ok(()),
                 outcome => outcome.inspect(|()| assert!(all_exist)),
             }

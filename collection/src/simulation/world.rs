@@ -229,8 +229,8 @@ impl World {
                 }
                 self.conclude(name, None, removed);
             }
-            1..4 if reader.is_idle() => self.outcome.note("park", engine.park()),
-            4..90 => {
+            1..5 if reader.is_idle() => self.outcome.note("park", engine.park()),
+            5..90 if engine.backlog().is_known => {
                 let (written, after) =
                     requests::write(&mut self.rng, engine, points, name == NAMES[0]);
                 (self.outcome).note("write during a merge", is_merging && written.is_ok());

@@ -38,13 +38,7 @@ pub(crate) struct Write {
 
 impl Write {
     pub(crate) fn upsert(layout: &Layout, points: &[Point]) -> Result<Self, Cause> {
-        Self::check_upsert(layout, PayloadClass::default(), points.len())?;
-        let mut write = Self::new(UPSERT, Vec::new(), 0);
-        for (index, point) in points.iter().enumerate() {
-            let vector = prepared(layout, &point.vector, index)?;
-            write.push(point.id.into(), &vector, point.attachment())?;
-        }
-        Ok(write)
+        Self::padded_upsert(layout, points, points.len(), PayloadClass::default())
     }
 
     /// Refuses a number of points that one upsert cannot hold.
@@ -59,12 +53,26 @@ impl Write {
         )
     }
 
-    /// An upsert of the size that so many points would have, which stores none.
-    pub(crate) fn padding(layout: &Layout, count: usize) -> Self {
-        let entries = vec![0; count * point_bytes(layout.dimension())];
-        let mut write = Self::new(UPSERT, entries, count);
+    /// An upsert of these `points`, padded to the size of `count`, in at least this `class`.
+    pub(crate) fn padded_upsert(
+        layout: &Layout,
+        points: &[Point],
+        count: usize,
+        class: PayloadClass,
+    ) -> Result<Self, Cause> {
+        Self::check_upsert(layout, class, count)?;
+        let mut write = Self::new(UPSERT, Vec::new(), count);
+        write.class = class;
+        for (index, point) in points.iter().enumerate() {
+            let (vector, attachment) =
+                (prepared(layout, &point.vector, index)?, point.attachment());
+            write.class = write.class.max(attachment.class()?);
+            encode_point(point.id.into(), &vector, &mut write.entries);
+            write.attachments.push(attachment);
+        }
+        (write.entries).resize(count * point_bytes(layout.dimension()), 0);
         write.attachments.resize(count, Attachment::default());
-        write
+        Ok(write)
     }
 
     pub(crate) fn delete(ids: &[PointId]) -> Result<Self, Cause> {
@@ -101,14 +109,6 @@ impl Write {
             patch: None,
             class: PayloadClass::default(),
         }
-    }
-
-    fn push(&mut self, id: StoredId, vector: &[f32], attachment: Attachment) -> Result<(), Cause> {
-        self.class = self.class.max(attachment.class()?);
-        encode_point(id, vector, &mut self.entries);
-        self.attachments.push(attachment);
-        self.count += 1;
-        Ok(())
     }
 
     /// Raises the collection's `class` as far as this needs, and returns this write's size then.

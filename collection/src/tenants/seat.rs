@@ -28,10 +28,10 @@ pub(crate) struct Seat {
 }
 
 enum State {
-    /// The booking keeps the room that the collections will need.
+    /// The bookings keep the room that the collections will need.
     Locked(
         Vec<Stored>,
-        #[expect(dead_code, reason = "it is held to be dropped")] Booking,
+        #[expect(dead_code, reason = "they are held to be dropped")] Vec<Booking>,
     ),
     Open(Arc<Registry>),
     /// It has been removed, or has a new key and so a new seat.
@@ -79,11 +79,8 @@ impl Seat {
             State::Locked(collections, _) => collections.clone(),
             State::Vacated => return Err(Cause::UnknownKey),
         };
-        // The collections book their own room, and must not find this booking in their way.
-        self.set(State::Locked(
-            collections.clone(),
-            Booking::new(&self.budget),
-        ));
+        // The collections book their own room, and must not find these bookings in their way.
+        self.set(State::Locked(collections.clone(), Vec::new()));
         let storage = owner.for_tenant(self.record.number, key, &self.budget);
         let opened = Registry::open(Arc::new(storage), &collections);
         match &opened {
@@ -124,9 +121,14 @@ impl Seat {
     }
 
     fn lock_away(&self, owner: &Storage, collections: Vec<Stored>) -> Result<(), Cause> {
-        let costs = (collections.iter()).map(|stored| stored_cost(stored, &owner.options));
-        let booking = Booking::of(&self.budget, costs.sum::<Result<_, _>>()?);
-        self.set(State::Locked(collections, booking));
+        // Each is booked alone, since the memory that they wake in is shared.
+        let book = |stored| {
+            let mut booking = Booking::new(&self.budget);
+            booking.resize_or_keep_disk(stored_cost(stored, &owner.options)?);
+            Ok::<_, Cause>(booking)
+        };
+        let bookings = collections.iter().map(book).collect::<Result<_, _>>()?;
+        self.set(State::Locked(collections, bookings));
         Ok(())
     }
 

@@ -139,6 +139,10 @@ fn a_malformed_filter_is_refused_with_its_cause() {
             "1 or more",
         ),
         (json!({"must": vec![json!({}); 5_000]}), "4096 conditions"),
+        (
+            json!({"must": vec![json!({"key": "a", "match": {"text": "x"}}); 129]}),
+            "128 `text`",
+        ),
         (deep, "32 deep"),
     ] {
         assert_refused(Filter::from_json(&filter), ErrorKind::Invalid, cause);
@@ -183,18 +187,41 @@ fn a_field_is_scanned_once_and_an_indexed_one_not_even_after_a_restart() {
     );
 }
 
+fn with_memory(mebibytes: u64) -> Database {
+    let mut options = Options::default();
+    options.memory_bytes = Some(mebibytes << 20);
+    create_with(&SimDisk::new(256 << 20, 512, 1).device(), &options)
+}
+
 #[test]
-fn a_field_of_very_long_arrays_is_filtered_without_a_column() {
-    let database = create_with(
-        &SimDisk::new(256 << 20, 512, 1).device(),
-        &Options::default(),
-    );
+fn a_field_whose_arrays_outgrow_the_pool_is_filtered_without_a_column() {
+    let database = with_memory(96);
     let collection = database.create("points", &settings()).unwrap();
     assert_eq!(collection.count(equals("list", 0)).unwrap(), 0);
     let stored = with_payloads(
-        &points(40, 1),
-        |n| json!({"list": Vec::from_iter(n..n + 2_000)}),
+        &points(150, 1),
+        |n| json!({"list": Vec::from_iter(n..n + 1_000)}),
     );
     collection.upsert(&stored).unwrap();
-    assert_eq!(collection.count(equals("list", 2_030)).unwrap(), 9);
+    assert_eq!(collection.count(equals("list", 1_140)).unwrap(), 9);
+}
+
+#[test]
+fn columns_make_way_for_writes() {
+    let stored_until_full = |fields: usize| {
+        let database = with_memory(8);
+        let collection = database.create("points", &settings()).unwrap();
+        let vectors = points(1_000, 1);
+        let fits = |batch: &u64| {
+            (0..fields).for_each(|n| {
+                assert_eq!(collection.count(equals(&format!("f{n}"), 0)).unwrap(), 0)
+            });
+            let fits = collection
+                .upsert(&numbered(batch * 1_000, &vectors))
+                .is_ok();
+            fits && collection.compact().is_ok()
+        };
+        (0..).take_while(fits).count()
+    };
+    assert_eq!(stored_until_full(20), stored_until_full(0));
 }

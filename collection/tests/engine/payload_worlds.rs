@@ -1,6 +1,6 @@
 //! The host cannot tell what a filter matches, how long a payload is, or whether an id exists.
 
-use sottovec_collection::{Patch, Scroll};
+use sottovec_collection::{Mmr, Patch, Quota, Scroll, VectorUpdate};
 use sottovec_disk::IoEvent;
 
 use super::*;
@@ -94,7 +94,7 @@ fn writes_scans_merges_and_loads_have_the_same_trace() {
         collection.count(world.filter("text")).unwrap();
         world.scroll(&collection, 5_000);
         world.search(&collection, |search| {
-            (search.exact, search.limit) = (true, 1_000)
+            (search.exact, search.limit, search.with_vectors) = (true, 1_000, true)
         });
         collection.retrieve(world.ids(2_000)).unwrap();
         allow_missing(collection.patch(&world.ids(400), &world.patch()));
@@ -120,6 +120,50 @@ fn writes_scans_merges_and_loads_have_the_same_trace() {
     }
 }
 
+/// In one world the patches change a point, and in the other they find none or are too deep for it.
+#[test]
+fn a_patch_books_and_logs_the_same_whether_it_hits_misses_or_fails() {
+    let deep = (0..60).fold(json!(1), |inner, _| json!({"a": inner}));
+    let outcome = |id: u64, path: &str| {
+        let device = SimDisk::new(64 << 20, 512, 1).device();
+        let database = create_with(&device, &Options::default());
+        let key = database.add_tenant("t", &Quota::new(1 << 30, 1)).unwrap();
+        let namespace = database.tenant(&key).unwrap().namespace().unwrap();
+        let collection = namespace.create("points", &settings()).unwrap();
+        collection.upsert(&numbered(0, &points(1, 1))).unwrap();
+        let (recorder, mut booked) = (device.record(), Vec::new());
+        let mut note = |outcome: Result<(), Error>| {
+            allow_missing(outcome);
+            booked.push(database.tenants()[0].used_bytes);
+        };
+        let sized = |bytes| document(json!({"deep": deep, "t": "x".repeat(bytes)}));
+        let patch = |bytes| Patch::SetAt(path.parse().unwrap(), sized(bytes));
+        note(collection.patch(&ids([id]), &patch(300)));
+        note(collection.patch_matching(&filter(json!({"must": {"has_id": [id]}})), &patch(3_200)));
+        note(collection.update_vectors(&[VectorUpdate::new(PointId::Integer(id), None)]));
+        note(collection.compact());
+        (recorder.take(), booked)
+    };
+    let hit = outcome(0, "a");
+    assert!(hit == outcome(1, "a") && hit == outcome(0, "a.b.c.d.e.f"));
+}
+
+#[test]
+fn the_order_of_loads_and_of_a_backup_does_not_follow_the_names() {
+    let trace = |names: [&str; 2]| {
+        let device = disk().device();
+        let database = create(&device);
+        for (name, count) in names.into_iter().zip([10, 1_500]) {
+            import(&database, name, &settings(), &points(count, 1)).unwrap();
+        }
+        drop(database);
+        let recorder = device.record();
+        reopen(&device).backup(std::io::sink()).unwrap();
+        recorder.take()
+    };
+    assert!(trace(["a", "b"]) == trace(["b", "a"]));
+}
+
 #[test]
 fn accesses_have_traces_of_one_distribution() {
     let devices = WORLDS.each_ref().map(|world| {
@@ -128,7 +172,13 @@ fn accesses_have_traces_of_one_distribution() {
         (collection.index_field(&world.field.parse().unwrap(), "keyword")).unwrap();
         device
     });
-    let requests: [fn(&World, &Collection); 4] = [
+    let requests: [fn(&World, &Collection); 5] = [
+        |world, collection| {
+            world.search(collection, |search| {
+                (search.mmr, search.offset) = (Some(Mmr::new(0.5, 20)), 3);
+                search.score_threshold = Some(if world.named == 0 { 99.0 } else { 0.0 });
+            });
+        },
         |world, collection| world.search(collection, |_| ()),
         |world, collection| world.search(collection, |search| search.like = world.ids(1).pop()),
         |world, collection| world.scroll(collection, 12),

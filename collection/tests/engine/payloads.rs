@@ -118,7 +118,7 @@ fn a_selector_keeps_or_drops_what_its_paths_name() {
 }
 
 #[test]
-fn an_update_of_vectors_keeps_the_payload_and_needs_every_point() {
+fn an_update_of_vectors_keeps_the_payload_and_names_a_missing_point() {
     let (vectors, database) = (points(3, 1), create(&disk().device()));
     let collection = database.create("points", &settings()).unwrap();
     let mut stored = with_payloads(&vectors[..2], |n| json!({"n": n}));
@@ -129,12 +129,9 @@ fn an_update_of_vectors_keeps_the_payload_and_needs_every_point() {
     let mut update = VectorUpdate::new(stored[0].id, Some(vectors[2].clone()));
     update.sparse_vectors = document(json!({"two": 3}));
     let missing = VectorUpdate::new(PointId::Integer(9), None);
-    let refusal = collection.update_vectors(&[update.clone(), missing]);
+    let refusal = collection.update_vectors(&[missing, update]);
     assert!(refusal.as_ref().is_err_and(Error::depends_on_data));
     assert_refused(refusal, ErrorKind::NotFound, "the id 9");
-    assert_eq!(whole_contents(&collection), stored);
-
-    collection.update_vectors(&[update]).unwrap();
     stored[0].vector.clone_from(&vectors[2]);
     stored[0].sparse_vectors = document(json!({"one": 1, "two": 3}));
     assert_eq!(whole_contents(&collection), stored);
@@ -156,6 +153,14 @@ fn a_payload_past_a_limit_is_refused_whole_however_it_would_come_about() {
     too_large(collection.patch(&ids(0..2), &more));
     too_large(collection.patch_matching(&Filter::default(), &more));
     assert_eq!(whole_contents(&collection), stored);
+    let small = database.create("small", &settings()).unwrap();
+    small.upsert(&stored[..1]).unwrap();
+    let large = Patch::Set(stored[1].payload.clone());
+    assert_refused(
+        small.patch(&ids([0; 600]), &large),
+        ErrorKind::Invalid,
+        "from 1 to 511",
+    );
     let many = numbered(0, &points(600, 1));
     assert_refused(
         collection.upsert(&many),
@@ -169,6 +174,46 @@ fn a_payload_past_a_limit_is_refused_whole_however_it_would_come_about() {
         Document::from_json(&nested(64)),
         ErrorKind::Invalid,
         "64 deep",
+    );
+}
+
+#[test]
+fn equal_scores_keep_their_order_across_a_merge() {
+    let database = create_with(&disk().device(), &Options::default());
+    let collection = database.create("points", &settings()).unwrap();
+    let twins = numbered(0, &vec![vec![1.0; DIMENSION]; 3]);
+    let best = || {
+        Vec::from_iter(
+            collection
+                .search(Query::new(vec![0.0; DIMENSION], 2))
+                .unwrap()
+                .iter()
+                .map(row),
+        )
+    };
+    for written in [&twins[..], &twins[..1]] {
+        collection.upsert(written).unwrap();
+        assert_eq!(best(), [0, 1]);
+        collection.compact().unwrap();
+        assert_eq!(best(), [0, 1]);
+    }
+}
+
+#[test]
+fn a_reply_past_the_limit_is_refused() {
+    let database = create_with(&SimDisk::new(4 << 30, 512, 1).device(), &Options::default());
+    let collection = database.create("points", &settings()).unwrap();
+    collection.upsert(&numbered(0, &points(600, 1))).unwrap();
+    let large = Patch::Replace(document(json!({"t": "x".repeat(250_000)})));
+    (collection.patch_matching(&Filter::default(), &large)).unwrap();
+    assert_refused(
+        collection.scroll(Scroll::new(600)),
+        ErrorKind::Invalid,
+        "128 MiB",
+    );
+    assert_eq!(
+        collection.scroll(Scroll::new(500)).unwrap().points.len(),
+        500
     );
 }
 

@@ -168,6 +168,33 @@ fn a_full_quota_stops_its_own_tenants_writes_only() {
 }
 
 #[test]
+fn neither_a_greedy_tenant_nor_a_restart_takes_the_memory_that_another_needs() {
+    let (device, mut options) = (SimDisk::new(128 << 20, 512, 1).device(), Options::default());
+    options.memory_bytes = Some(16 << 20);
+    let vectors = points(1_000, 1);
+    let grow = |namespace: &Namespace| {
+        let collection = namespace.create("large", &settings()).unwrap();
+        let mut writes = (0..).map(|n| collection.upsert(&numbered(1_000 * n, &vectors)));
+        writes.find(Result::is_err).unwrap()
+    };
+    let database = create_with(&device, &options);
+    let keys = ["greedy", "modest"].map(|name| add(&database, name));
+    assert_refused(
+        grow(&enter(&database, &keys[0])),
+        ErrorKind::NoRoom,
+        "tenant's memory",
+    );
+    fill(&enter(&database, &keys[1]), 1);
+    drop(database);
+
+    let database = reopen_with(&device, &options);
+    let small = |n: &usize| database.create(&n.to_string(), &settings()).is_ok();
+    assert!((0..).take_while(small).count() > 100);
+    let large = enter(&database, &keys[0]).collection("large").unwrap();
+    assert!(large.info().unwrap().points > 5_000);
+}
+
+#[test]
 fn a_backup_carries_locked_and_open_tenants_to_another_volume() {
     let device = disk().device();
     let database = create(&device);
