@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 import httpx
 import numpy as np
+from corpus import DIMENSION
 
 WORKSPACE = Path(__file__).parents[3]
 BINARY = os.environ.get("SOTTOVEC_BINARY", WORKSPACE / "target/debug/sottovec")
@@ -123,6 +124,15 @@ class Daemon:
         yield
         self.merge()
         yield
+
+
+def run_quick_start(heading, daemon, **variables):
+    """Runs the example under this heading of the docs, against this daemon."""
+    section = (WORKSPACE / "docs/clients.md").read_text().split(f"## {heading}\n")[1]
+    example = section.split("```python\n")[1].split("```")[0]
+    assert "6333" in example
+    example = example.replace("6333", str(daemon.port)).replace("1536", str(DIMENSION))
+    exec(example, variables)  # noqa: S102 (the text is this repository's own)
 
 
 def wait_for(condition):

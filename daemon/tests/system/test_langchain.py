@@ -5,6 +5,7 @@ import uuid
 
 import pytest
 from corpus import TEXTS, embed, metadata, nearest, similarity
+from harness import run_quick_start
 from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
 from langchain_qdrant import QdrantVectorStore
@@ -141,3 +142,8 @@ def test_the_async_methods_work(store, daemon):
         assert await store.aget_by_ids([id]) == []
 
     asyncio.run(use())
+
+
+def test_the_quick_start_works(daemon, capsys):
+    run_quick_start("LangChain", daemon, embeddings=StandIn())
+    assert "kelp" in capsys.readouterr().out

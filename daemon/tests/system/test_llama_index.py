@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 from corpus import DIMENSION, TEXTS, embed, metadata, nearest, similarity, unit_vector
+from harness import run_quick_start
 from llama_index.core import Document, StorageContext, VectorStoreIndex
 from llama_index.core.embeddings import BaseEmbedding
 from llama_index.core.node_parser import TokenTextSplitter
@@ -158,3 +159,8 @@ def test_the_async_methods_work(daemon):
         assert daemon.result("GET", "/collections") == {"collections": []}
 
     asyncio.run(use())
+
+
+def test_the_quick_start_works(daemon, capsys):
+    run_quick_start("LlamaIndex", daemon, embed_model=StandIn())
+    assert "kelp" in capsys.readouterr().out

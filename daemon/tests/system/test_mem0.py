@@ -9,6 +9,7 @@ import mem0
 import numpy as np
 import pytest
 from corpus import DIMENSION, TEXTS, embed, metadata, nearest, similarity, word_numbers
+from harness import run_quick_start
 from mem0.embeddings.base import EmbeddingBase
 from mem0.utils.factory import EmbedderFactory, LlmFactory
 
@@ -194,3 +195,8 @@ def test_the_async_memory_works(daemon):
         assert names(await memory.get_all(filters=ADA)) == []
 
     asyncio.run(use())
+
+
+def test_the_quick_start_works(daemon, capsys):
+    run_quick_start("mem0", daemon)
+    assert "Sundays" in capsys.readouterr().out

@@ -5,6 +5,7 @@ import importlib.metadata
 import uuid
 
 import pytest
+from harness import run_quick_start
 from qdrant_client import AsyncQdrantClient, QdrantClient, models
 from qdrant_client.http.exceptions import UnexpectedResponse
 
@@ -160,3 +161,8 @@ def test_a_refusal_reaches_the_caller_with_its_cause(client):
         with pytest.raises(UnexpectedResponse, match=cause) as refusal:
             call()
         assert refusal.value.status_code == status
+
+
+def test_the_quick_start_works(daemon, capsys):
+    run_quick_start("qdrant-client", daemon)
+    assert "food" in capsys.readouterr().out
