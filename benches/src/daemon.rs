@@ -1,23 +1,30 @@
 //! The real `sottovec` binary.
 
 use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use hyper::{Method, StatusCode};
 use sottovec_client::api::CollectionOptions;
 use sottovec_client::{Client, Vectors};
 
 use crate::machine::{Cores, Process};
+use crate::wire::Wire;
 
 pub(crate) const COLLECTION: &str = "bench";
+
+/// The client's own wait for readiness would add up to a quarter of a second.
+const PAUSE_UNTIL_READY: Duration = Duration::from_millis(4);
 
 /// A running daemon, which is killed when this is dropped.
 pub(crate) struct Daemon {
     child: Reaped,
     pub(crate) client: Client,
+    pub(crate) address: SocketAddr,
     pub(crate) home: PathBuf,
     /// From starting the process until every collection was loaded.
     pub(crate) start_seconds: f64,
@@ -36,11 +43,23 @@ impl Daemon {
     /// Serves the volume in `home`, making it if need be, and waits until it is ready. With
     /// `cores`, the daemon stays on the measured one.
     pub(crate) async fn start(home: &Path, cores: Option<&Cores>, flags: &[&str]) -> Result<Self> {
+        Self::start_with_key(home, cores, flags, None).await
+    }
+
+    /// The same. With `admin_key` it asks for keys, and [`client`](Self::client) is the admin's.
+    pub(crate) async fn start_with_key(
+        home: &Path,
+        cores: Option<&Cores>,
+        flags: &[&str],
+        admin_key: Option<&str>,
+    ) -> Result<Self> {
         let mut command = Command::new(std::env::current_exe()?.with_file_name("sottovec"));
         command
             .args(["serve", "--listen", "127.0.0.1:0"])
             .args(flags)
             .env("SOTTOVEC_HOME", home)
+            .env_remove("SOTTOVEC_ADMIN_KEY")
+            .envs(admin_key.map(|key| ("SOTTOVEC_ADMIN_KEY", key)))
             .stderr(Stdio::piped());
         let started = Instant::now();
         let mut child = Reaped(match cores {
@@ -52,20 +71,37 @@ impl Daemon {
         let mut lines = BufReader::new(log)
             .lines()
             .map_while(Result::ok)
+            // With thousands of tenants, these would bury the tables.
+            .filter(|line| !line.ends_with(" added") && !line.ends_with(" imported"))
             .inspect(|line| eprintln!("  {line}"));
-        let url = lines.find_map(|line| Some(line.split_once("listening on ")?.1.to_owned()));
-        let client = Client::new(url.context("the daemon did not start")?.trim())?;
-        // The client's own wait for readiness would add up to a quarter of a second.
-        let is_loaded = |line: String| line.contains("loaded");
-        if !client.collections().await?.is_empty() {
-            lines.any(is_loaded);
+        let address = lines.find_map(|line| {
+            line.split_once("listening on http://")?
+                .1
+                .trim()
+                .parse()
+                .ok()
+        });
+        let address = address.context("the daemon did not start")?;
+        std::thread::spawn(move || lines.for_each(drop));
+        let mut wire = Wire::new(address);
+        while wire
+            .send(Method::GET, "/readyz", String::new())
+            .await?
+            .status()
+            == StatusCode::SERVICE_UNAVAILABLE
+        {
+            tokio::time::sleep(PAUSE_UNTIL_READY).await;
         }
         let start_seconds = started.elapsed().as_secs_f64();
-        std::thread::spawn(move || lines.for_each(drop));
-        client.wait_until_ready().await?;
+
+        let mut client = Client::new(&format!("http://{address}"))?;
+        if let Some(key) = admin_key {
+            client = client.with_api_key(key)?;
+        }
         Ok(Self {
             child,
             client,
+            address,
             home: home.into(),
             start_seconds,
         })

@@ -1,14 +1,14 @@
 //! A data set, and a pass over its queries.
 
+use std::ops::Range;
 use std::path::Path;
-use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use sottovec_client::api::{Point, PointId, Query};
-use sottovec_client::{Truth, Vectors, recall};
+use sottovec_client::api::{CollectionOptions, Payload, Point, PointId, Query};
+use sottovec_client::{Client, PointFile, Truth, Vectors, recall};
 
 use crate::daemon::{COLLECTION, Daemon};
-use crate::{machine, report};
+use crate::meter::{Meter, Pass};
 
 pub(crate) const LIMIT: usize = 10;
 
@@ -17,18 +17,6 @@ pub(crate) struct Dataset {
     pub(crate) base: Vectors,
     pub(crate) queries: Vectors,
     truth: Truth,
-}
-
-/// One pass over the queries, one at a time. Costs are for one search, evictions included.
-#[derive(Clone, Copy)]
-pub(crate) struct Pass {
-    pub(crate) recall: f64,
-    pub(crate) per_second: f64,
-    pub(crate) p99_ms: f64,
-    pub(crate) cpu_ms: f64,
-    pub(crate) requests: Option<f64>,
-    pub(crate) read_bytes: f64,
-    pub(crate) written_bytes: f64,
 }
 
 impl Dataset {
@@ -51,30 +39,42 @@ impl Dataset {
     }
 
     pub(crate) async fn pass(&self, daemon: &Daemon, effort: Option<usize>) -> Result<Pass> {
-        let process = daemon.process();
-        let (cpu_before, [read_before, written_before]) =
-            (process.cpu_seconds()?, process.disk_bytes()?);
-        let requests_before = machine::disk_requests(&daemon.home);
-        let (mut seconds, mut recalls) = (Vec::new(), 0.0);
+        let (mut meter, mut recalls) = (Meter::start(daemon)?, 0.0);
         for row in 0..self.queries.rows() {
             let mut query = Query::new(self.queries.row(row), LIMIT);
             query.effort = effort;
-            let started = Instant::now();
-            let hits = daemon.client.query(COLLECTION, &query).await?;
-            seconds.push(started.elapsed().as_secs_f64());
+            let hits = meter.time(daemon.client.query(COLLECTION, &query)).await?;
             let ids = hits.iter().filter_map(|hit| hit.id.as_integer());
             recalls += recall(ids, &self.truth.row(row), LIMIT);
         }
-        let (count, [read, written]) = (self.queries.rows() as f64, process.disk_bytes()?);
-        let requests = machine::disk_requests(&daemon.home).zip(requests_before);
-        Ok(Pass {
-            recall: recalls / count,
-            per_second: count / seconds.iter().sum::<f64>(),
-            p99_ms: 1e3 * report::quantile(seconds, 0.99),
-            cpu_ms: 1e3 * (process.cpu_seconds()? - cpu_before) / count,
-            requests: requests.map(|(after, before)| (after - before) as f64 / count),
-            read_bytes: (read - read_before) as f64 / count,
-            written_bytes: (written - written_before) as f64 / count,
-        })
+        meter.pass(recalls)
     }
+}
+
+/// Some rows, as the bytes of an `.fbin` file.
+pub(crate) fn fbin(vectors: &Vectors, rows: Range<usize>) -> Vec<u8> {
+    let header = [rows.len(), vectors.dimension()].map(|count| (count as u32).to_le_bytes());
+    let mut bytes = header.concat();
+    for row in rows {
+        bytes.extend(vectors.row(row).into_iter().flat_map(f32::to_le_bytes));
+    }
+    bytes
+}
+
+/// Imports some rows, with ids from 0 and perhaps a payload for each.
+pub(crate) async fn import_rows(
+    client: &Client,
+    vectors: &Vectors,
+    rows: Range<usize>,
+    payloads: Option<&[Payload]>,
+    options: &CollectionOptions,
+) -> Result<()> {
+    let mut lines = Vec::new();
+    for payload in payloads.unwrap_or_default() {
+        serde_json::to_writer(&mut lines, payload)?;
+        lines.push(b'\n');
+    }
+    let lines = payloads.is_some().then_some(lines);
+    let points = PointFile::from_bytes("rows.fbin", fbin(vectors, rows), lines)?;
+    Ok(client.import(COLLECTION, &points, options).await?)
 }

@@ -58,7 +58,7 @@ pub(crate) async fn run(setup: &Setup) -> Result<()> {
             bytes as f64 / plain_bytes as f64
         )
     };
-    let by_inserts = written_bytes as f64 - searches.len() as f64 * at_rest.written_bytes;
+    let by_inserts = written_bytes as f64 - searches.len() as f64 * at_rest.cost.written_bytes;
     report::header(&["Measure", "Value"]);
     for (name, value) in [
         (
@@ -79,7 +79,7 @@ pub(crate) async fn run(setup: &Setup) -> Result<()> {
         ),
         (
             "kB written for a search",
-            format!("{:.0}", at_rest.written_bytes / 1e3),
+            format!("{:.0}", at_rest.cost.written_bytes / 1e3),
         ),
         ("recall@10 at the end", format!("{:.3}", at_rest.recall)),
         ("disk at rest, MB", of_plain(daemon.disk_bytes()?)),

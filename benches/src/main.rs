@@ -5,13 +5,18 @@ mod churn;
 mod daemon;
 mod dataset;
 mod diskann;
+mod filters;
 mod grow;
+mod load;
 mod machine;
+mod meter;
 mod oram;
 mod report;
 mod scale;
 mod search;
 mod setup;
+mod tenants;
+mod wire;
 
 use clap::Parser;
 
@@ -30,6 +35,12 @@ enum Benchmark {
     Grow(Setup),
     /// Import, restart and search at two sizes, and in a small memory budget.
     Scale(scale::Options),
+    /// Recall under filters, and the times of requests with payloads, behind ORAM.
+    Filters(filters::Options),
+    /// Many small tenants in a memory budget: searching, waking and restarting.
+    Tenants(tenants::Options),
+    /// Many connections that read and write at once, and a flood beside them.
+    Load(load::Options),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -40,5 +51,8 @@ async fn main() -> anyhow::Result<()> {
         Benchmark::Churn(setup) => churn::run(&setup).await,
         Benchmark::Grow(setup) => grow::run(&setup).await,
         Benchmark::Scale(options) => scale::run(&options).await,
+        Benchmark::Filters(options) => filters::run(&options).await,
+        Benchmark::Tenants(options) => tenants::run(&options).await,
+        Benchmark::Load(options) => load::run(&options).await,
     }
 }

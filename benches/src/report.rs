@@ -17,6 +17,14 @@ pub(crate) fn megabytes(bytes: u64) -> String {
     format!("{:.0}", bytes as f64 / 1e6)
 }
 
+/// These quantiles of some seconds, in milliseconds. With no samples they are blank.
+pub(crate) fn milliseconds<const N: usize>(seconds: &[f64], shares: [f64; N]) -> [String; N] {
+    shares.map(|share| match seconds {
+        [] => String::new(),
+        _ => format!("{:.2}", 1e3 * quantile(seconds.iter().copied(), share)),
+    })
+}
+
 /// The value that this share of the samples does not pass.
 pub(crate) fn quantile(samples: impl IntoIterator<Item = f64>, share: f64) -> f64 {
     let mut samples: Vec<f64> = samples.into_iter().collect();

@@ -9,7 +9,8 @@ use sottovec_client::Vectors;
 use tempfile::TempDir;
 
 use crate::daemon::{Daemon, ImportCost};
-use crate::dataset::{Dataset, Pass};
+use crate::dataset::{Dataset, fbin};
+use crate::meter::Pass;
 use crate::report::{self, megabytes, quantile};
 use crate::setup::Setup;
 
@@ -82,17 +83,9 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
 }
 
 fn first_tenth(vectors: &Vectors) -> Result<Vectors> {
-    let rows = vectors.rows() / 10;
-    let header = [rows, vectors.dimension()].map(|count| (count as u32).to_le_bytes());
-    let components = (0..rows)
-        .flat_map(|row| vectors.row(row))
-        .flat_map(f32::to_le_bytes);
     // The mapping outlives the file's name.
     let file = tempfile::Builder::new().suffix(".fbin").tempfile()?;
-    std::fs::write(
-        &file,
-        Vec::from_iter(header.into_iter().flatten().chain(components)),
-    )?;
+    std::fs::write(&file, fbin(vectors, 0..vectors.rows() / 10))?;
     Ok(Vectors::open(file.path())?)
 }
 

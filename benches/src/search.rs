@@ -8,9 +8,10 @@ use anyhow::Result;
 use sottovec_client::api::{CollectionOptions, Profile};
 
 use self::contender::Contender;
-use crate::dataset::{Dataset, Pass};
+use crate::dataset::Dataset;
 use crate::diskann::{self, Peer};
 use crate::machine::Cores;
+use crate::meter::{Cost, Pass};
 use crate::report::{self, megabytes};
 use crate::setup::Setup;
 
@@ -160,17 +161,13 @@ fn report_footprints(contenders: &[Contender<'_>]) -> Result<()> {
 }
 
 fn report_searches(lines: &[Line]) {
-    report::header(&[
+    Cost::header(&[
         "Index",
         "Effort",
         "Recall@10",
         "Searches/s",
         "First row is",
         "p99 ms",
-        "CPU ms",
-        "I/Os",
-        "kB read",
-        "kB written",
     ]);
     let rates = |line: &Line| {
         line.passes
@@ -188,10 +185,7 @@ fn report_searches(lines: &[Line]) {
             &report::spread(&rates(line)),
             &report::ratio(&rates(&lines[0]), &rates(line)),
             &format!("{:.2}", median(|pass| pass.p99_ms)),
-            &format!("{:.2}", median(|pass| pass.cpu_ms)),
-            &format!("{:.0}", median(|pass| pass.requests.unwrap_or(f64::NAN))),
-            &format!("{:.0}", median(|pass| pass.read_bytes / 1e3)),
-            &format!("{:.0}", median(|pass| pass.written_bytes / 1e3)),
+            &Cost::cells(line.passes.iter().map(|pass| pass.cost)),
         ]);
     }
 }
@@ -202,10 +196,12 @@ impl From<diskann::Search> for Pass {
             recall: search.recall_at_10,
             per_second: search.qps,
             p99_ms: search.p99_ms,
-            cpu_ms: search.cpu_ms,
-            requests: search.reads_per_query,
-            read_bytes: search.reads_per_query.unwrap_or(f64::NAN) * 4096.0,
-            written_bytes: 0.0,
+            cost: Cost {
+                cpu_ms: search.cpu_ms,
+                requests: search.reads_per_query,
+                read_bytes: search.reads_per_query.unwrap_or(f64::NAN) * 4096.0,
+                written_bytes: 0.0,
+            },
         }
     }
 }

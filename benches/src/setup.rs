@@ -15,7 +15,7 @@ pub(crate) struct Setup {
     work: PathBuf,
     /// Score by cosine instead of Euclidean distance.
     #[arg(long)]
-    cosine: bool,
+    pub(crate) cosine: bool,
 }
 
 impl Setup {

@@ -6,8 +6,9 @@ use anyhow::{Result, ensure};
 use sottovec_client::api::CollectionOptions;
 
 use crate::daemon::{Daemon, ImportCost};
-use crate::dataset::{Dataset, LIMIT, Pass};
+use crate::dataset::{Dataset, LIMIT};
 use crate::machine::Cores;
+use crate::meter::Pass;
 
 const EFFORT_MAX: usize = 4096;
 
