@@ -24,6 +24,7 @@ fn replies_have_qdrants_shape() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve("");
     assert_eq!(request(&daemon, "GET /", "").json["version"], "1.21.0");
+    daemon.wait_until_ready();
     assert_eq!(request(&daemon, "GET /readyz", "").result(), true);
 
     let line: Vec<_> = (0..50).map(|x| vec![x as f32, 0.0]).collect();
@@ -162,6 +163,7 @@ fn a_search_that_cannot_be_honoured_is_refused_by_name() {
             r#"{"hnsw_ef": 9, "exact": false, "quantization": {}}"#,
         ),
         ("prefetch", "[]"),
+        ("score_threshold", "-1e300"),
         ("shard_key", "null"),
         ("using", r#""""#),
     ] {

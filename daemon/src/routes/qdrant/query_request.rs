@@ -130,7 +130,8 @@ fn parse(body: &[u8], route: Route, names: &Names, tally: &mut Tally) -> Result<
         ));
         size = size.max(candidates.min(MAX_LIMIT));
     }
-    query.score_threshold = fields.score_threshold.read("score_threshold", "a number")?;
+    let threshold: Option<f64> = fields.score_threshold.read("score_threshold", "a number")?;
+    query.score_threshold = threshold.map(|threshold| threshold as f32);
     query.filter = tally.filter(&fields.filter)?;
 
     let expected = "an object, whose `effort` is a whole number and `exact` true or false";
