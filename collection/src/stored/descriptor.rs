@@ -135,7 +135,26 @@ impl Descriptor {
             upserts_until_training: fields.u32()?,
             effort: Some(fields.u32()?).filter(|&effort| effort != 0),
         };
-        let is_sound = descriptor.layout.capacity() as usize <= MAX_POINTS;
+        let capacity = descriptor.layout.capacity();
+        let is_sound = capacity as usize <= MAX_POINTS && descriptor.points_max <= capacity;
         is_sound.then_some(descriptor).ok_or(Cause::UnknownFormat)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Metric, Settings};
+
+    #[test]
+    fn a_snapshot_cannot_claim_more_points_than_its_capacity() {
+        let layout = Settings::new(2, Metric::Dot).layout(0).unwrap();
+        let mut descriptor = Descriptor::new(1, 0, layout, PayloadClass::default());
+        for (points_max, is_sound) in [(1024, true), (1025, false), (u32::MAX, false)] {
+            descriptor.points_max = points_max;
+            let mut bytes = Vec::new();
+            descriptor.encode(&mut bytes);
+            assert_eq!(Descriptor::decode(&mut Fields(&bytes)).is_ok(), is_sound);
+        }
     }
 }

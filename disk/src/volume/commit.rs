@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::catalogue::{Catalogue, Draft};
-use super::codec::Locator;
+use super::codec::{DAMAGED, Locator};
 use super::index;
 use super::page::Page;
 use super::root::{MAX_INDEX_RUNS, Root};
@@ -80,6 +80,8 @@ impl Committed {
     /// All that the new catalogue names is synced before a root points to it, the roots change one
     /// at a time, and what only the old one names is freed when neither root needs it.
     fn replace(&mut self, mut draft: Draft, first_root: usize) -> Result<(), DiskError> {
+        // No volume lives to count this far, and a root that wrapped would lose to its older twin.
+        let generation = self.generation.checked_add(1).ok_or(DAMAGED)?;
         let mut written = Vec::new();
         let indexes = self.write_catalogue(&mut draft.pages, &mut written);
         let indexes = indexes.inspect_err(|_| written.iter().for_each(|e| self.spare.put(e)))?;
@@ -87,10 +89,10 @@ impl Committed {
         self.space.sync()?;
 
         let roots = [first_root, 1 - first_root].map(|root| (root, Locator::of(&indexes[root])));
-        let stored = self.store_roots(self.generation + 1, roots);
+        let stored = self.store_roots(generation, roots);
         stored.inspect_err(|_| self.space.stop_writes())?;
 
-        self.generation += 1;
+        self.generation = generation;
         let expired = std::mem::replace(&mut self.expiring, indexes.map(|i| i.extent).into());
         (expired.iter().chain(&draft.obsolete)).for_each(|extent| self.spare.put(extent));
         self.catalogue.accept(draft);
@@ -130,5 +132,28 @@ impl Committed {
         });
         // Not back to the spare room, which could hand it out with a write still in flight.
         written.inspect_err(|_| extent.set_durable(false))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{SimDisk, Streams, Volume};
+
+    #[test]
+    fn a_root_that_claims_the_last_generation_takes_no_commit() {
+        let (device, key) = (
+            SimDisk::new(1 << 20, 512, 0).device(),
+            VolumeKey::generate(),
+        );
+        for number in 0..2 {
+            let (generation, index) = (u64::MAX, Locator::empty());
+            let root = Root { generation, index };
+            root.store(&device, number, &key).unwrap();
+        }
+        let outcome = Volume::open(device, &key)
+            .unwrap()
+            .commit(Change::default());
+        assert!(matches!(outcome, Err(DiskError::Damaged(_))));
     }
 }
