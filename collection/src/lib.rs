@@ -46,6 +46,8 @@ mod engine;
 mod error;
 mod export;
 mod filter;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod import;
 mod live;
 mod merge;

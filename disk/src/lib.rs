@@ -38,6 +38,8 @@ pub use log::LogWriter;
 pub use queue::IoQueue;
 pub use store::{Change, MAX_LABEL_BYTES, Scratch, Streams};
 pub use stream::{Stream, StreamReader, StreamWriter};
+#[cfg(fuzzing)]
+pub use volume::fuzzing;
 pub use volume::{Contents, Volume};
 
 /// The unit of allocation, and a multiple of every supported sector size.

@@ -3,6 +3,8 @@
 mod catalogue;
 mod codec;
 mod commit;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod index;
 mod inspect;
 mod page;
