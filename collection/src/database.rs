@@ -55,6 +55,12 @@ impl Database {
         self.tenants.list()
     }
 
+    /// Gives a tenant another quota, durably, and says whether there is one of that name. If it has
+    /// more space than that already, it keeps it.
+    pub fn set_quota(&self, name: &str, quota: &Quota) -> Result<bool, Error> {
+        Ok(self.tenants.set_quota(name, *quota)?)
+    }
+
     /// Removes a tenant and all its collections for good, and says whether there was one.
     pub fn remove_tenant(&self, name: &str) -> Result<bool, Error> {
         Ok(self.tenants.remove(name)?)

@@ -194,7 +194,7 @@ pub(crate) enum Cause {
     MemoryFull { needed: Size, free: Size },
     #[error(
         "the tenant's space is full: {needed} more are needed and {free} are free; drop or compact \
-         other collections, or send less at once"
+         other collections, or ask the admin for more"
     )]
     QuotaFull { needed: Size, free: Size },
     #[error(

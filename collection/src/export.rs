@@ -11,6 +11,7 @@ use crate::engine::Engine;
 use crate::error::Cause;
 use crate::payload::PayloadClass;
 use crate::point::{StoredId, point_vector};
+use crate::storage::Storage;
 use crate::stored::Snapshot;
 use crate::{Error, Point};
 
@@ -21,6 +22,7 @@ pub struct Export {
     dead: Arc<NodeSet>,
     overlay: Overlay,
     payload_class: PayloadClass,
+    storage: Arc<Storage>,
     /// All this outlasts a merge, after which the collection no longer books it.
     _booking: Booking,
 }
@@ -39,6 +41,7 @@ impl Export {
                 dead: Arc::clone(&contents.dead),
                 overlay: contents.overlay.clone(),
                 payload_class: contents.payload_class,
+                storage: Arc::clone(&engine.storage),
                 _booking: Booking::of(&engine.storage.budget, cost),
             }
         })
@@ -66,6 +69,8 @@ impl Export {
         mut visit: impl FnMut(Option<&Point>) -> ControlFlow<()>,
     ) -> Result<(), Cause> {
         let mut show = |position: NodeId, id: StoredId, vector, mut attachment| {
+            // It must not outlast the key that started it.
+            self.storage.check_open()?;
             self.overlay.apply(position, &mut attachment)?;
             let id = id.get().filter(|_| !self.dead.contains(position));
             let flow = visit(id.map(|id| Point::of(id, vector, attachment)).as_ref());

@@ -66,6 +66,19 @@ impl Client {
         Ok(tenants)
     }
 
+    /// Changes those parts of a tenant's [`Quota`] that are given. For the admin.
+    pub async fn set_quota(
+        &self,
+        name: &str,
+        space_bytes: Option<u64>,
+        requests_per_second: Option<u32>,
+    ) -> Result<(), ClientError> {
+        let path = format!("/tenants/{}/quota", name_in_path(name)?);
+        let body = json!({"space_bytes": space_bytes, "requests_per_second": requests_per_second});
+        let set = self.call::<IgnoredAny>(Method::PUT, &path, encode(&body));
+        set.await.map(drop)
+    }
+
     /// Removes a tenant and all its collections, for good. For the admin.
     pub async fn remove_tenant(&self, name: &str) -> Result<(), ClientError> {
         let path = format!("/tenants/{}", name_in_path(name)?);

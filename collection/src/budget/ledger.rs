@@ -7,7 +7,7 @@ use crate::error::Cause;
 
 pub(super) struct Ledger {
     pub(super) memory_limit: u64,
-    disk_limit: u64,
+    pub(super) disk_limit: u64,
     pub(super) disk: u64,
     memory: u64,
     awake_memory: u64,

@@ -65,6 +65,13 @@ impl Budget {
         })
     }
 
+    /// What the tenant has booked already, it keeps.
+    pub(crate) fn set_quota(&self, space_bytes: u64) {
+        if let Some(ledger) = &self.tenant {
+            lock(ledger).disk_limit = space_bytes;
+        }
+    }
+
     pub(crate) fn pool(&self) -> &Arc<Pool> {
         &self.whole.pool
     }

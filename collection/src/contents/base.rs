@@ -17,6 +17,11 @@ use crate::storage::Storage;
 use crate::stored::{Descriptor, Form, Snapshot};
 use crate::{Options, lock};
 
+/// An ORAM of so few blocks of such a size takes more memory than they do. So these payloads do not
+/// count towards the limit for resident collections.
+const FEW_SLOTS: u32 = 2048;
+const LARGE_PAYLOAD_BYTES: usize = 8 << 10;
+
 pub(crate) struct Base {
     pub(crate) snapshot: Snapshot,
     pub(crate) ids: Ids,
@@ -31,8 +36,14 @@ pub(crate) enum Vectors {
 
 impl Options {
     pub(crate) fn is_small(&self, descriptor: &Descriptor) -> bool {
-        let bytes = u64::from(descriptor.layout.capacity()) * descriptor.whole_point_bytes();
-        bytes < self.resident_limit_bytes
+        let capacity = descriptor.layout.capacity();
+        let is_no_cheaper_behind_oram =
+            capacity <= FEW_SLOTS && descriptor.payload_class.bytes() >= LARGE_PAYLOAD_BYTES;
+        let slot_bytes = match is_no_cheaper_behind_oram {
+            true => descriptor.point_bytes() as u64,
+            false => descriptor.whole_point_bytes(),
+        };
+        u64::from(capacity) * slot_bytes < self.resident_limit_bytes
     }
 
     /// A snapshot with no index is resident even above the limit, until a merge gives it one.

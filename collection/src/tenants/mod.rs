@@ -125,15 +125,12 @@ impl Tenants {
         if !(1..=MAX_TENANT_NAME_BYTES).contains(&name.len()) || !name.bytes().all(is_allowed) {
             return Err(Cause::TenantName);
         }
-        if quota.space_bytes == 0 || quota.requests_per_second == 0 {
-            return Err(Cause::Quota);
-        }
         self.storage.check_open()?;
         let (key, mut admission) = (ApiKey::generate(), self.admission());
         let record = admission.number(TenantRecord {
             number: 0,
             name: name.into(),
-            quota,
+            quota: quota.check()?,
             key_id: key.id,
             data_key: VolumeKey::generate().wrap(&key.secret),
         })?;
@@ -145,7 +142,7 @@ impl Tenants {
         let describe = |seat: Arc<Seat>| TenantInfo {
             name: seat.record.name.clone(),
             number: seat.record.number,
-            quota: seat.record.quota,
+            quota: seat.quota(),
             used_bytes: seat.budget.disk_bytes(),
         };
         self.all().into_iter().map(describe).collect()
@@ -158,25 +155,42 @@ impl Tenants {
         Ok(Tenant {
             data_key: (seat.record.data_key.unwrap(&key.secret)).ok_or(Cause::UnknownKey)?,
             number: seat.record.number,
-            quota: seat.record.quota,
+            quota: seat.quota(),
             seat: Arc::downgrade(&seat),
             tenants: Arc::downgrade(self),
         })
     }
 
+    pub(crate) fn set_quota(&self, name: &str, quota: Quota) -> Result<bool, Cause> {
+        let quota = quota.check()?;
+        self.change(name, |seat| seat.set_quota(&self.storage, quota))
+    }
+
     pub(crate) fn remove(&self, name: &str) -> Result<bool, Cause> {
+        self.change(name, |seat| {
+            let collections = seat.evict(&self.storage)?;
+            self.storage.commit(removal(seat, &collections))?;
+            lock(&self.seats).remove(name);
+            seat.vacate();
+            Ok(())
+        })
+    }
+
+    /// Changes the tenant of this name in its turn, and says whether there was one.
+    fn change(
+        &self,
+        name: &str,
+        change: impl Fn(&Seat) -> Result<(), Cause>,
+    ) -> Result<bool, Cause> {
         loop {
             self.storage.check_open()?;
             let Some(seat) = lock(&self.seats).by_name.get(name).cloned() else {
                 return Ok(false);
             };
             // It may have been rotated while this waited.
-            let Ok(_turn) = seat.turn() else { continue };
-            let collections = seat.evict(&self.storage)?;
-            self.storage.commit(removal(&seat, &collections))?;
-            lock(&self.seats).remove(name);
-            seat.vacate();
-            return Ok(true);
+            if let Ok(_turn) = seat.turn() {
+                return change(&seat).map(|()| true);
+            }
         }
     }
 

@@ -31,6 +31,7 @@ impl Tenants {
             |stored: &Stored| copy_collection(&stored.clone().under(data_key), owner, &target);
         let copies = old.iter().map(copy).collect::<Result<_, _>>()?;
         let record = TenantRecord {
+            quota: seat.quota(),
             key_id: new_key.id,
             data_key: new_data_key.wrap(&new_key.secret),
             ..seat.record.clone()

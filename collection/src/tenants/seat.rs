@@ -7,16 +7,18 @@ use sottovec_disk::{Change, Stream, VolumeKey};
 use crate::budget::{Booking, Budget, Cost};
 use crate::engine::{LISTING_COST, stored_cost};
 use crate::error::Cause;
-use crate::lock;
 use crate::registry::Registry;
 use crate::storage::Storage;
 use crate::stored::{Label, Stored, TenantRecord};
+use crate::{Quota, lock};
 
 /// A tenant's entry, and the memory of its namespace.
 pub(super) const SEAT_COST: Cost = Cost::new(LISTING_COST.memory + 2048, LISTING_COST.disk);
 
 pub(crate) struct Seat {
+    /// As it was when the seat was made.
     pub(super) record: TenantRecord,
+    quota: Mutex<Quota>,
     /// Empty. Its label is the record.
     pub(super) stream: Stream,
     pub(super) budget: Arc<Budget>,
@@ -46,6 +48,7 @@ impl Seat {
     ) -> Result<Arc<Self>, Cause> {
         let seat = Self {
             budget: owner.budget.with_quota(record.quota.space_bytes),
+            quota: Mutex::new(record.quota),
             record,
             stream,
             turn: Mutex::default(),
@@ -54,6 +57,21 @@ impl Seat {
         };
         seat.lock_away(owner, collections)?;
         Ok(Arc::new(seat))
+    }
+
+    pub(super) fn quota(&self) -> Quota {
+        *lock(&self.quota)
+    }
+
+    /// The caller has the turn.
+    pub(super) fn set_quota(&self, owner: &Storage, quota: Quota) -> Result<(), Cause> {
+        let (mut record, mut change) = (self.record.clone(), Change::default());
+        record.quota = quota;
+        change.put(&self.stream, Label::Tenant(record).encode());
+        owner.commit(change)?;
+        self.budget.set_quota(quota.space_bytes);
+        *lock(&self.quota) = quota;
+        Ok(())
     }
 
     /// Lists a seat that is new, with its collections.

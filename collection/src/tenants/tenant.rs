@@ -27,6 +27,11 @@ impl Quota {
             requests_per_second,
         }
     }
+
+    pub(super) fn check(self) -> Result<Self, Cause> {
+        let is_usable = self.space_bytes > 0 && self.requests_per_second > 0;
+        is_usable.then_some(self).ok_or(Cause::Quota)
+    }
 }
 
 /// What the database's owner knows of a tenant.
@@ -60,7 +65,7 @@ impl Tenant {
         self.number
     }
 
-    /// What it may take.
+    /// What it could take when its key was presented.
     pub fn quota(&self) -> Quota {
         self.quota
     }

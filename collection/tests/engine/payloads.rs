@@ -139,7 +139,7 @@ fn an_update_of_vectors_keeps_the_payload_and_names_a_missing_point() {
 
 #[test]
 fn a_payload_past_a_limit_is_refused_whole_however_it_would_come_about() {
-    let database = create_with(&SimDisk::new(4 << 30, 512, 1).device(), &Options::default());
+    let database = create_with(&SimDisk::new(1 << 30, 512, 1).device(), &Options::default());
     let collection = database.create("points", &settings()).unwrap();
     let text = |bytes: usize| json!({"t": "x".repeat(bytes - r#"{"t":""}"#.len())});
     let sized = |bytes| with_payloads(&points(2, 1), |n| text(if n == 0 { 20 } else { bytes }));
@@ -201,7 +201,7 @@ fn equal_scores_keep_their_order_across_a_merge() {
 
 #[test]
 fn a_reply_past_the_limit_is_refused() {
-    let database = create_with(&SimDisk::new(4 << 30, 512, 1).device(), &Options::default());
+    let database = create_with(&SimDisk::new(1 << 30, 512, 1).device(), &Options::default());
     let collection = database.create("points", &settings()).unwrap();
     collection.upsert(&numbered(0, &points(600, 1))).unwrap();
     let large = Patch::Replace(document(json!({"t": "x".repeat(250_000)})));

@@ -127,16 +127,19 @@ fn a_rotation_makes_a_new_data_key() {
 }
 
 #[test]
-fn a_removed_tenant_leaves_nothing_even_with_an_import_under_way() {
+fn a_removed_tenant_leaves_nothing_even_with_transfers_under_way() {
     let device = disk().device();
     let database = create(&device);
     let api_key = add(&database, "ann");
     let namespace = enter(&database, &api_key);
     fill(&namespace, 1);
     let import = namespace.import("more", &settings(), 0).unwrap();
+    let export = namespace.collection("notes").unwrap().export().unwrap();
     assert!(database.remove_tenant("ann").unwrap());
     assert!(!database.remove_tenant("ann").unwrap());
     assert_refused(import.finish(), ErrorKind::Cancelled, "");
+    let exported = export.visit_all(|_| panic!("it goes on"));
+    assert_refused(exported, ErrorKind::Cancelled, "closed");
     assert_refused(
         namespace.collection("notes"),
         ErrorKind::Cancelled,

@@ -13,21 +13,9 @@ use crate::{size, terminal};
 #[derive(clap::Subcommand)]
 pub(crate) enum Tenant {
     /// Add a tenant and print its API key, which cannot be shown again. Needs the admin's key
-    Add {
-        /// What the admin calls it
-        name: String,
-
-        /// The room on the volume that its collections may book, merges included [default: 4GiB]
-        #[arg(long, value_name = "SIZE", value_parser = size::at_least_a_mib)]
-        space: Option<u64>,
-
-        /// Its requests a second. Twice as many may come at once [default: 1000]
-        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-        rate: Option<u32>,
-
-        #[command(flatten)]
-        daemon: DaemonArguments,
-    },
+    Add(Terms),
+    /// Change the parts of a tenant's quota that are given. Needs the admin's key
+    Set(Terms),
     /// List the tenants with their quotas and the space that they use. Needs the admin's key
     List(DaemonArguments),
     /// Remove a tenant and all its collections, for good. Needs the admin's key
@@ -42,20 +30,28 @@ pub(crate) enum Tenant {
     Rotate(DaemonArguments),
 }
 
+#[derive(clap::Args)]
+pub(crate) struct Terms {
+    /// What the admin calls it
+    name: String,
+
+    /// The room on the volume that its collections may book, merges included [at first: 4GiB]
+    #[arg(long, value_name = "SIZE", value_parser = size::at_least_a_mib)]
+    space: Option<u64>,
+
+    /// Its requests a second. Twice as many may come at once [at first: 1000]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    rate: Option<u32>,
+
+    #[command(flatten)]
+    daemon: DaemonArguments,
+}
+
 impl Tenant {
     pub(crate) fn run(self) -> Result<()> {
         match self {
-            Self::Add {
-                name,
-                space,
-                rate,
-                daemon,
-            } => {
-                let mut quota = Quota::default();
-                quota.space_bytes = space.unwrap_or(quota.space_bytes);
-                quota.requests_per_second = rate.unwrap_or(quota.requests_per_second);
-                block_on(add(&daemon.client, &name, &quota))
-            }
+            Self::Add(terms) => block_on(add(&terms)),
+            Self::Set(terms) => block_on(set(&terms)),
             Self::List(daemon) => block_on(list(&daemon.client)),
             Self::Remove { name, daemon } => block_on(remove(&daemon.client, &name)),
             Self::Rotate(daemon) => block_on(rotate(&daemon.client)),
@@ -63,9 +59,18 @@ impl Tenant {
     }
 }
 
-async fn add(client: &Client, name: &str, quota: &Quota) -> Result<()> {
-    let key = client.add_tenant(name, quota).await?;
+async fn add(terms: &Terms) -> Result<()> {
+    let mut quota = Quota::default();
+    quota.space_bytes = terms.space.unwrap_or(quota.space_bytes);
+    quota.requests_per_second = terms.rate.unwrap_or(quota.requests_per_second);
+    let key = terms.daemon.client.add_tenant(&terms.name, &quota).await?;
     print_key(&key).context("cannot print the new tenant's key, so remove it and add it again")
+}
+
+async fn set(terms: &Terms) -> Result<()> {
+    let (client, name) = (&terms.daemon.client, &terms.name);
+    client.set_quota(name, terms.space, terms.rate).await?;
+    terminal::print(|out| writeln!(out, "set the quota of {name:?}"))
 }
 
 async fn list(client: &Client) -> Result<()> {

@@ -1,7 +1,6 @@
 //! What the daemon keeps for the admin and for each tenant, between requests.
 
 use std::collections::HashMap;
-use std::num::NonZeroU32;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -13,18 +12,17 @@ use super::shares::{Resources, Shares};
 
 pub(super) struct Account {
     pub(super) shares: Shares,
-    /// The admin has none.
-    pub(super) rate: Option<Rate>,
+    pub(super) rate: Rate,
     pub(super) imports: import::Running,
     /// The writes that this process has completed for it.
     pub(super) writes: AtomicU64,
 }
 
 impl Account {
-    fn new(shares: Shares, rate: Option<Rate>) -> Arc<Self> {
+    fn new(shares: Shares) -> Arc<Self> {
         Arc::new(Self {
             shares,
-            rate,
+            rate: Rate::new(),
             imports: import::Running::default(),
             writes: AtomicU64::new(0),
         })
@@ -42,7 +40,7 @@ pub(super) struct Accounts {
 impl Accounts {
     pub(super) fn new(resources: Resources) -> Self {
         Self {
-            admin: Account::new(resources.admins_shares(), None),
+            admin: Account::new(resources.admins_shares()),
             resources,
             by_number: Mutex::default(),
         }
@@ -53,10 +51,7 @@ impl Accounts {
         let Some(tenant) = tenant else {
             return Arc::clone(&self.admin);
         };
-        let open = || {
-            let rate = NonZeroU32::new(tenant.quota().requests_per_second).map(Rate::new);
-            Account::new(self.resources.tenants_shares(), rate)
-        };
+        let open = || Account::new(self.resources.tenants_shares());
         Arc::clone(self.lock().entry(tenant.number()).or_insert_with(open))
     }
 

@@ -54,8 +54,8 @@ impl Caller {
         connection: Option<Arc<Activity>>,
     ) -> Result<Self, Refusal> {
         let account = daemon.accounts.of(tenant.as_ref());
-        if let Some(rate) = &account.rate {
-            rate.take(Instant::now())?;
+        if let Some(tenant) = &tenant {
+            (account.rate).take(tenant.quota().requests_per_second, Instant::now())?;
         }
         Ok(Self(Arc::new(Admission {
             _request: account.shares.request()?,

@@ -17,6 +17,7 @@ pub(super) fn routes() -> Router<Arc<Daemon>> {
     Router::new()
         .route("/tenants", get(list))
         .route("/tenants/{name}", put(add).delete(remove))
+        .route("/tenants/{name}/quota", put(set_quota))
         .route("/tenant/quota", get(own_quota))
         .route("/tenant/key", put(rotate))
 }
@@ -31,7 +32,11 @@ async fn add(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
         }
         let (name, body) = (tenant_name(name)?, body.whole().await?);
         blocking("adding a tenant", move || {
-            let key = daemon.database.add_tenant(&name, &parse_quota(&body)?)?;
+            let default = sottovec_client::Quota::default();
+            let default = Quota::new(default.space_bytes, default.requests_per_second);
+            let key = daemon
+                .database
+                .add_tenant(&name, &parse_quota(&body, default)?)?;
             if let Ok(tenant) = daemon.database.tenant(&key) {
                 tracing::info!("tenant {} added", tenant.number());
             }
@@ -71,17 +76,27 @@ async fn remove(caller: Caller, name: NameInPath, _discarded: RequestBody) -> Re
     respond(async {
         let (daemon, name) = (Arc::clone(caller.as_admin()?), tenant_name(name)?);
         blocking("removing a tenant", move || {
-            let listed = (daemon.database.tenants().into_iter()).find(|found| found.name == name);
-            match listed {
-                Some(TenantInfo { number, .. }) if daemon.database.remove_tenant(&name)? => {
-                    daemon.accounts.forget(number);
-                    tracing::info!("tenant {number} removed");
-                    Ok(true)
-                }
-                _ => Err(Refusal::not_found(format!(
-                    "there is no tenant {name:?}; `sottovec tenant list` shows those that there are"
-                ))),
+            let number = find(&daemon, &name)?.number;
+            if !daemon.database.remove_tenant(&name)? {
+                return Err(no_tenant(&name));
             }
+            daemon.accounts.forget(number);
+            tracing::info!("tenant {number} removed");
+            Ok(true)
+        })
+        .await
+    })
+    .await
+}
+
+async fn set_quota(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
+    respond(async {
+        let (daemon, name) = (Arc::clone(caller.as_admin()?), tenant_name(name)?);
+        let body = body.whole().await?;
+        blocking("setting a quota", move || {
+            let quota = parse_quota(&body, find(&daemon, &name)?.quota)?;
+            let is_set = daemon.database.set_quota(&name, &quota)?;
+            is_set.then_some(true).ok_or_else(|| no_tenant(&name))
         })
         .await
     })
@@ -117,12 +132,24 @@ async fn rotate(caller: Caller, body: RequestBody) -> Response {
     .await
 }
 
+fn find(daemon: &Daemon, name: &str) -> Result<TenantInfo, Refusal> {
+    let mut tenants = daemon.database.tenants().into_iter();
+    (tenants.find(|tenant| tenant.name == name)).ok_or_else(|| no_tenant(name))
+}
+
+fn no_tenant(name: &str) -> Refusal {
+    Refusal::not_found(format!(
+        "there is no tenant {name:?}; `sottovec tenant list` shows those that there are"
+    ))
+}
+
 fn tenant_name(name: NameInPath) -> Result<String, Refusal> {
     let name = name.map_err(|_| Refusal::out_of_range("a tenant's name must be ASCII"))?;
     Ok(name.0)
 }
 
-fn parse_quota(body: &[u8]) -> Result<Quota, Refusal> {
+/// A field that is left out is as in `default`.
+fn parse_quota(body: &[u8], default: Quota) -> Result<Quota, Refusal> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Fields {
@@ -132,7 +159,6 @@ fn parse_quota(body: &[u8]) -> Result<Quota, Refusal> {
 
     let body = if body.is_empty() { b"{}" } else { body };
     let fields: Fields = json::object(body, r#"{"requests_per_second": 100}"#)?;
-    let default = sottovec_client::Quota::default();
     Ok(Quota::new(
         fields.space_bytes.unwrap_or(default.space_bytes),
         (fields.requests_per_second).unwrap_or(default.requests_per_second),

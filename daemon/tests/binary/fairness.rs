@@ -35,7 +35,7 @@ fn a_tenant_over_its_rate_gets_429_and_its_neighbour_does_not() {
 fn a_tenant_over_its_space_gets_507_and_its_neighbour_does_not() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve_with_keys("");
-    let small = add_with_collection(&daemon, "small --space 256MiB");
+    let small = add_with_collection(&daemon, "small --space 32MiB");
     let other = add_with_collection(&daemon, "other");
     let upsert = |key: &str, batch: usize| {
         let point = |id| json!({"id": id, "vector": [1], "payload": {"text": "x".repeat(8000)}});
@@ -52,7 +52,15 @@ fn a_tenant_over_its_space_gets_507_and_its_neighbour_does_not() {
     let count = request_as(&daemon, &small, "POST /collections/c/points/count", "{}");
     assert_eq!(count.result()["count"], batches * 100);
 
+    let raise = json!({"space_bytes": 1 << 30}).to_string();
+    let set = "PUT /tenants/small/quota";
+    request_as(&daemon, &small, set, &raise).assert_refusal(403, "admin");
+    request_as(&daemon, ADMIN_KEY, set, &raise).result();
+    upsert(&small, batches).result();
+
+    request_as(&daemon, ADMIN_KEY, set, r#"{"space_bytes": 1}"#).result();
     request_as(&daemon, &small, "DELETE /collections/c", "").result();
+    request_as(&daemon, ADMIN_KEY, set, &raise).result();
     request_as(&daemon, &small, "PUT /collections/c", SETTINGS).result();
     upsert(&small, 0).result();
 }
