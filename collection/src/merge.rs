@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 
 use sottovec_annsearch::merge::{Sampler, Slot, Stored, Survey};
 use sottovec_annsearch::{BuildStage, NodeId, build};
-use sottovec_disk::StreamWriter;
+use sottovec_disk::{DiskError, StreamWriter};
 
 use crate::contents::{Origins, Overlay, Points, Row};
 use crate::error::Cause;
@@ -189,6 +189,10 @@ impl Merge<'_> {
                     };
                     self.overlay.apply(origin, &mut attachment)?;
                 }
+                // A logged patch names a class that holds its results, which only this can check.
+                if attachment.bytes() > class.bytes() {
+                    return Err(DiskError::Damaged("a log").into());
+                }
                 record.clear();
                 attachment.encode(class, &mut record);
                 out.stream.write(&record)?;
@@ -258,5 +262,35 @@ fn observer(
         };
         let reported = report(stage, start + (end - start) * done);
         reported.map_or(ControlFlow::Break(()), ControlFlow::Continue)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sottovec_disk::{SimDisk, Volume, VolumeKey};
+
+    use super::*;
+    use crate::engine::Engine;
+    use crate::payload::PayloadClass;
+    use crate::stored::{Descriptor, Manifest, Ranks, Write};
+    use crate::{Document, Metric, Options, Patch, Point, PointId, Settings};
+
+    #[test]
+    fn a_logged_patch_that_outgrows_its_class_fails_the_merge() {
+        let device = SimDisk::new(8 << 20, 512, 0).device();
+        let volume = Volume::format(device, &VolumeKey::generate()).unwrap();
+        let (storage, _) = Storage::open(volume, &Options::default()).unwrap();
+        let layout = Settings::new(1, Metric::Dot).layout(0).unwrap();
+        let class = PayloadClass::holding(1).unwrap();
+        let descriptor = Descriptor::new(1, 0, layout, class);
+        let engine = Engine::create(&storage, descriptor, Manifest::new("a", "")).unwrap();
+
+        let upsert = Write::upsert(&layout, &[Point::new(PointId::Integer(1), vec![1.0])]);
+        let large = Document::from_json(&format!(r#"{{"a": "{}"}}"#, "b".repeat(class.bytes())));
+        let all = Ranks::new(iter::once(true), 1);
+        let patch = Write::patch_ranked(all, &Patch::Set(large.unwrap()), class);
+        engine.write(&[&upsert.unwrap(), &patch]).unwrap();
+        let merged = engine.merge(&|_, _| Ok(()));
+        assert!(matches!(merged, Err(Cause::Disk(DiskError::Damaged(_)))));
     }
 }

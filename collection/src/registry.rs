@@ -86,6 +86,9 @@ impl Registry {
             .into_iter()
             .filter(|live| live.status.check_readable().is_ok());
         let small: Vec<_> = small.map(|live| Arc::downgrade(&live)).collect();
+        if small.is_empty() {
+            return;
+        }
         let budget = Arc::clone(&self.storage.budget);
         let _ = self.warming.spawn("warm-up".into(), move || {
             let wanted = small.iter().take_while(|_| budget.is_half_empty());

@@ -131,7 +131,7 @@ fn replies_that_are_not_read_fill_only_their_tenants_share() {
 #[test]
 fn tenants_that_do_not_fit_in_memory_together_are_served_in_turn() {
     let sandbox = Sandbox::new();
-    let daemon = sandbox.serve_with_keys("--memory 16MiB");
+    let daemon = sandbox.serve_with_keys("--memory 32MiB");
     // Each has 2 MiB of vectors.
     let rows = |tenant| random_rows(tenant, 1000, 512);
     let load = |tenant| {
@@ -141,7 +141,7 @@ fn tenants_that_do_not_fit_in_memory_together_are_served_in_turn() {
         succeeded(daemon.run_as(&key, "import c rows.fbin"));
         key
     };
-    let keys: Vec<_> = (0..16).map(load).collect();
+    let keys: Vec<_> = (0..24).map(load).collect();
     for (tenant, key) in (0..).zip(&keys) {
         let query = json!({"query": rows(tenant)[tenant as usize], "limit": 1}).to_string();
         let reply = request_as(&daemon, key, "POST /collections/c/points/query", query);
