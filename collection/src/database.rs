@@ -40,6 +40,11 @@ impl Database {
         self.registries().all(|registry| registry.is_ready())
     }
 
+    /// Like [`is_ready`](Self::is_ready), but leaves out the tenants' collections.
+    pub fn is_owner_ready(&self) -> bool {
+        self.own.0.is_ready()
+    }
+
     /// Waits for the collections that are being loaded.
     pub fn wait_until_ready(&self) {
         (self.registries()).for_each(|registry| registry.wait_until_ready());
@@ -53,6 +58,16 @@ impl Database {
     /// The tenants, in the order of their names.
     pub fn tenants(&self) -> Vec<TenantInfo> {
         self.tenants.list()
+    }
+
+    /// The tenant of this name.
+    pub fn tenant_info(&self, name: &str) -> Option<TenantInfo> {
+        self.tenants.info(name)
+    }
+
+    /// The number of tenants. This does not touch the disk, or copy their list.
+    pub fn tenant_count(&self) -> usize {
+        self.tenants.count()
     }
 
     /// Gives a tenant another quota, durably, and says whether there is one of that name. If it has

@@ -72,7 +72,7 @@ pub(crate) enum Cause {
     PointNotFinite { index: usize },
     #[error("a write cannot name {entries} points; send from 1 to {most} at once")]
     WriteSize { entries: usize, most: usize },
-    #[error("a request cannot read {0} points by id; name up to {MAX_LIMIT} at once")]
+    #[error("a retrieval or an update cannot name {0} ids; name up to {MAX_LIMIT} at once")]
     IdCount(usize),
     #[error("row {row} holds NaN or infinity; repair or remove it, and import again")]
     RowNotFinite { row: usize },
@@ -108,8 +108,8 @@ pub(crate) enum Cause {
     #[error("no point has the id {0}; store it first")]
     NoSuchPoint(PointId),
     #[error(
-        "the points come to more than {} MiB; ask for fewer at once, or without their vectors or \
-         payloads",
+        "the points come to more than {} MiB; ask for fewer points or MMR candidates at once, or \
+         leave out their vectors or payloads",
         MAX_REPLY_BYTES >> 20
     )]
     ReplySize,

@@ -75,6 +75,10 @@ pub(crate) fn router(
         .method_not_allowed_fallback(qdrant::no_route)
         .layer(from_fn_with_state(Arc::clone(&daemon), access::admit));
     (behind_key.merge(open))
+        .layer(from_fn_with_state(
+            Arc::clone(&daemon),
+            access::refuse_web_pages,
+        ))
         .layer(from_fn_with_state(Arc::clone(&daemon), metrics::measure))
         .with_state(daemon)
 }

@@ -139,13 +139,16 @@ impl Tenants {
     }
 
     pub(crate) fn list(&self) -> Vec<TenantInfo> {
-        let describe = |seat: Arc<Seat>| TenantInfo {
-            name: seat.record.name.clone(),
-            number: seat.record.number,
-            quota: seat.quota(),
-            used_bytes: seat.budget.disk_bytes(),
-        };
-        self.all().into_iter().map(describe).collect()
+        self.all().iter().map(|seat| describe(seat)).collect()
+    }
+
+    pub(crate) fn info(&self, name: &str) -> Option<TenantInfo> {
+        let seat = lock(&self.seats).by_name.get(name).cloned()?;
+        Some(describe(&seat))
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        lock(&self.seats).by_name.len()
     }
 
     /// The key's secret is checked by unwrapping the data key with it, in constant time.
@@ -206,6 +209,15 @@ impl Tenants {
 
     fn all(&self) -> Vec<Arc<Seat>> {
         lock(&self.seats).by_name.values().cloned().collect()
+    }
+}
+
+fn describe(seat: &Seat) -> TenantInfo {
+    TenantInfo {
+        name: seat.record.name.clone(),
+        number: seat.record.number,
+        quota: seat.quota(),
+        used_bytes: seat.budget.disk_bytes(),
     }
 }
 

@@ -11,7 +11,7 @@ use aws_lc_rs::digest::{Digest, SHA256, digest};
 use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::HeaderMap;
-use axum::http::header::AUTHORIZATION;
+use axum::http::header::{AUTHORIZATION, ORIGIN};
 use axum::middleware::Next;
 use axum::response::Response;
 use bytes::Bytes;
@@ -54,6 +54,23 @@ impl AdminKey {
         let presented = digest(&SHA256, presented);
         constant_time::verify_slices_are_equal(self.0.as_ref(), presented.as_ref()).is_ok()
     }
+}
+
+/// A browser lets any page post to loopback, and marks such a request with `Origin`. Where a key is
+/// asked, that keeps pages out.
+pub(super) async fn refuse_web_pages(
+    State(daemon): State<Arc<Daemon>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if daemon.admin_key.is_some() || !request.headers().contains_key(ORIGIN) {
+        return next.run(request).await;
+    }
+    drop(RequestBody::of(request));
+    Stopwatch::start().failure(&Refusal::forbidden(
+        "a daemon that asks for no key refuses requests with `Origin`, as web pages send; leave \
+         that header out, or set SOTTOVEC_ADMIN_KEY",
+    ))
 }
 
 /// Stands before every route that needs a key.

@@ -36,7 +36,7 @@ pub(super) async fn restore(caller: Caller, headers: HeaderMap, body: RequestBod
         let restored = blocking("a restore", move || {
             let piece = Bytes::new();
             let names = database.restore(Inflow { piece, rest }, key.as_ref())?;
-            if !asks_for_keys && !database.tenants().is_empty() {
+            if !asks_for_keys && database.tenant_count() > 0 {
                 tracing::warn!("to serve the restored tenants, restart with SOTTOVEC_ADMIN_KEY");
             }
             wait_until_loaded(&database, &names)?;

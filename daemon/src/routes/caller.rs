@@ -109,6 +109,16 @@ impl Caller {
         })
     }
 
+    /// Counts this request as so many more against a tenant's rate.
+    pub(super) fn charge_requests(&self, requests: usize) -> Result<(), Refusal> {
+        let Some(tenant) = &self.0.tenant else {
+            return Ok(());
+        };
+        let requests = u32::try_from(requests).unwrap_or(u32::MAX);
+        let per_second = tenant.quota().requests_per_second;
+        (self.0.account.rate).borrow(requests, per_second, Instant::now())
+    }
+
     /// Numbers the caller's writes, from the start of this process.
     pub(super) fn next_operation_id(&self) -> u64 {
         self.0.account.writes.fetch_add(1, Ordering::Relaxed)

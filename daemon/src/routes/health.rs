@@ -15,14 +15,14 @@ use super::reply::{self, Refusal, Stopwatch};
 /// The level of Qdrant's API. Its clients warn unless this is close to their own version.
 const QDRANT_API_VERSION: &str = "1.21.0";
 
-/// Once ready, always ready: collections load whenever a tenant wakes, and that must not make a
-/// load balancer or a command wait for the whole daemon.
+/// Only the admin's collections count, and once ready, always ready: a collection that loads when
+/// it is used must not make a load balancer or a command wait for the whole daemon.
 #[derive(Default)]
 pub(super) struct Readiness(AtomicBool);
 
 pub(super) fn is_ready(daemon: &Daemon) -> bool {
     let Readiness(was_ready) = &daemon.readiness;
-    if !was_ready.load(Ordering::Relaxed) && daemon.database.is_ready() {
+    if !was_ready.load(Ordering::Relaxed) && daemon.database.is_owner_ready() {
         was_ready.store(true, Ordering::Relaxed);
     }
     was_ready.load(Ordering::Relaxed)

@@ -30,6 +30,14 @@ pub(super) fn object<'a, T: Deserialize<'a>>(json: &'a [u8], example: &str) -> R
     serde_json::from_slice(json).map_err(|error| bad_json(json, &error))
 }
 
+/// Like [`object`], where every field has a default and so the body may be left out.
+pub(super) fn optional_object<'a, T: Deserialize<'a>>(
+    json: &'a [u8],
+    example: &str,
+) -> Result<T, Refusal> {
+    object(if json.is_empty() { b"{}" } else { json }, example)
+}
+
 /// Reads a part of a body.
 pub(super) fn part<'a, T: Deserialize<'a>>(text: &'a RawValue, what: &str) -> Result<T, Refusal> {
     serde_json::from_str(text.get()).map_err(|error| bad_part(what, &error))

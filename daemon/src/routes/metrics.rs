@@ -141,7 +141,7 @@ impl Display for Report<'_> {
         heading(out, "sottovec_ready", "gauge", "1 if /readyz answers 200.")?;
         writeln!(out, "sottovec_ready {is_ready}")?;
 
-        let tenants = daemon.database.tenants().len();
+        let tenants = daemon.database.tenant_count();
         heading(out, "sottovec_tenants", "gauge", "The number of tenants.")?;
         writeln!(out, "sottovec_tenants {tenants}")?;
         daemon.requests.fmt(out)

@@ -114,11 +114,72 @@ impl Shares {
 
     /// Unlike a body, which waits in its sender, a reply's points are in memory while it waits.
     pub(super) async fn reply(&self, bytes: usize) -> Result<Held, Refusal> {
-        let busy =
-            || Refusal::busy("too many large replies are in flight; ask for less, and try again");
         let bytes = bytes.min(self.replies.units);
-        let _waiting = self.waiting_replies.try_take(bytes).ok_or_else(busy)?;
-        (timeout(WAIT_MAX, self.replies.take(bytes)).await).map_err(|_| busy())
+        let _waiting = self
+            .waiting_replies
+            .try_take(bytes)
+            .ok_or_else(no_reply_room)?;
+        (timeout(WAIT_MAX, self.replies.take(bytes)).await).map_err(|_| no_reply_room())
+    }
+}
+
+fn no_reply_room() -> Refusal {
+    Refusal::busy("too many large replies are in flight; ask for less, and try again")
+}
+
+/// The results of a batch, which count as a waiting reply from the moment that each comes.
+///
+/// It never waits, or batches that each held a part could wait for each other.
+pub(super) struct Gathering<'a, T> {
+    shares: &'a Shares,
+    bytes: usize,
+    charged_bytes: usize,
+    /// `None` once a result has found no room.
+    kept: Option<(Vec<T>, Vec<Held>)>,
+}
+
+impl<'a, T> Gathering<'a, T> {
+    pub(super) fn new(shares: &'a Shares) -> Self {
+        Self {
+            shares,
+            bytes: 0,
+            charged_bytes: 0,
+            kept: Some((Vec::new(), Vec::new())),
+        }
+    }
+
+    /// Without room for this result, it drops all, and only counts from then on.
+    pub(super) fn push(&mut self, result: T, bytes: usize) {
+        self.bytes += bytes;
+        self.kept = self.kept.take().and_then(|(mut results, mut room)| {
+            if self.bytes > self.bytes_max() {
+                return None;
+            }
+            if self.bytes > SMALL_BYTES_MAX {
+                let uncharged = self.bytes - self.charged_bytes;
+                room.push(self.shares.waiting_replies.try_take(uncharged)?);
+                self.charged_bytes = self.bytes;
+            }
+            results.push(result);
+            Some((results, room))
+        });
+    }
+
+    /// The results and their size. Their room goes back, for [`Shares::reply`] to take at once.
+    pub(super) fn finish(self) -> Result<(Vec<T>, usize), Refusal> {
+        if self.bytes > self.bytes_max() {
+            return Err(Refusal::invalid(format!(
+                "the hits come to more than {} MiB; split the batch",
+                self.bytes_max() / MIB
+            )));
+        }
+        let (results, _room) = self.kept.ok_or_else(no_reply_room)?;
+        Ok((results, self.bytes))
+    }
+
+    /// A larger reply would be charged for less than it takes.
+    fn bytes_max(&self) -> usize {
+        self.shares.replies.units
     }
 }
 
@@ -176,6 +237,18 @@ impl Share {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn batches_are_charged_as_they_grow_and_one_without_room_lets_go() {
+        let shares = Resources::new(2048).tenants_shares();
+        let mut batches = [(); 3].map(|()| Gathering::new(&shares));
+        for _ in 0..60 {
+            batches.iter_mut().for_each(|batch| batch.push((), MIB));
+        }
+        let statuses = batches.map(|batch| batch.finish().err().map(|no| no.status.as_u16()));
+        assert_eq!(statuses, [None, None, Some(429)]);
+        assert!(shares.waiting_replies.try_take(128 * MIB).is_some());
+    }
 
     #[tokio::test(start_paused = true)]
     async fn a_caller_that_takes_all_it_can_leaves_some_of_everything() {

@@ -133,8 +133,7 @@ async fn rotate(caller: Caller, body: RequestBody) -> Response {
 }
 
 fn find(daemon: &Daemon, name: &str) -> Result<TenantInfo, Refusal> {
-    let mut tenants = daemon.database.tenants().into_iter();
-    (tenants.find(|tenant| tenant.name == name)).ok_or_else(|| no_tenant(name))
+    (daemon.database.tenant_info(name)).ok_or_else(|| no_tenant(name))
 }
 
 fn no_tenant(name: &str) -> Refusal {
@@ -157,8 +156,7 @@ fn parse_quota(body: &[u8], default: Quota) -> Result<Quota, Refusal> {
         requests_per_second: Option<u32>,
     }
 
-    let body = if body.is_empty() { b"{}" } else { body };
-    let fields: Fields = json::object(body, r#"{"requests_per_second": 100}"#)?;
+    let fields: Fields = json::optional_object(body, r#"{"requests_per_second": 100}"#)?;
     Ok(Quota::new(
         fields.space_bytes.unwrap_or(default.space_bytes),
         (fields.requests_per_second).unwrap_or(default.requests_per_second),

@@ -14,6 +14,7 @@ mod keys;
 mod limits;
 mod observability;
 mod query;
+mod requests;
 mod serve;
 mod support;
 mod tenants;

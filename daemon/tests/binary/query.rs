@@ -200,7 +200,7 @@ fn a_search_that_cannot_be_honoured_is_refused_by_name() {
         ("limit", "10001", 422, "10000"),
         ("offset", "18446744073709551615", 422, "`offset`"),
         ("query", "null", 400, "without `query`"),
-        ("query", "[[1], [2]]", 400, "invalid type"),
+        ("query", "[[1], [2]]", 400, "multivector"),
         ("query", r#""a question""#, 400, "point id"),
         ("query", "{}", 400, "`nearest`"),
         ("query", r#"{"fusion": "rrf"}"#, 400, "`fusion`"),

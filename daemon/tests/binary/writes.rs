@@ -267,7 +267,7 @@ fn a_refused_request_names_its_cause_and_changes_nothing() {
     for (body, cause) in [
         (json!([]), "JSON object"),
         (json!({}), "`points` or `batch`"),
-        (json!({"points": []}), "0 points"),
+        (json!({"points": []}), "`points` is empty"),
         (json!({"points": [good], "update_filter": {}}), "filter"),
         (
             json!({"points": [good], "update_mode": "insert_only"}),

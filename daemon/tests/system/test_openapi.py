@@ -69,26 +69,16 @@ def use_the_own_routes(daemon):
 def use_the_tenants_routes(daemon):
     key = daemon.result("PUT", "/tenants/ann", {"requests_per_second": 10})
     as_ann = {"api-key": key["api_key"]}
+    daemon.result("PUT", "/tenants/ann/quota", {"requests_per_second": 100})
     daemon.result("GET", "/tenants")
     daemon.result("GET", "/tenant/quota", headers=as_ann)
     daemon.result("PUT", "/tenant/key", {"api_key": "sv_" + "5" * 80}, headers=as_ann)
     daemon.result("DELETE", "/tenants/ann")
 
 
-def use_the_tenant_routes(daemon):
-    added = daemon.result("PUT", "/tenants/ada", {"requests_per_second": 100})
-    as_tenant = {"api-key": added["api_key"]}
-    daemon.result("GET", "/tenant/quota", headers=as_tenant)
-    new_key = "sv_" + added["api_key"].removeprefix("sv_")[::-1]
-    daemon.result("PUT", "/tenant/key", {"api_key": new_key}, headers=as_tenant)
-    daemon.result("GET", "/tenants")
-    daemon.result("DELETE", "/tenants/ada")
-
-
 def test_every_documented_operation_is_served(daemon, wire):
     use_qdrants_routes(daemon)
     use_the_own_routes(daemon)
-    use_the_tenant_routes(daemon)
     use_the_tenants_routes(daemon)
     for path in "/", "/healthz", "/livez", "/readyz", "/metrics", "/collections":
         assert daemon.http.get(path).is_success

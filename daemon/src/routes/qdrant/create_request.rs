@@ -64,12 +64,18 @@ pub(in crate::routes) fn parse(body: &[u8]) -> Result<Settings, Refusal> {
         ("a custom `sharding_method`", is_custom),
         (
             "`strict_mode_config`",
-            fields.strict_mode_config.has_content(),
+            is_strict(&fields.strict_mode_config)?,
         ),
         ("`init_from`", fields.init_from.is_given()),
         ("`metadata`", fields.metadata.has_content()),
     ])?;
 
+    if !fields.vectors.has_content() && fields.sparse_vectors.has_content() {
+        return Err(Refusal::invalid(format!(
+            "a collection with only sparse vectors is not supported; give it `vectors` too, such \
+             as {VECTORS_EXAMPLE}"
+        )));
+    }
     let (name, vector) = dense_vector(&fields.vectors)?;
     let is_converted = vector.datatype.is_other_than("float32");
     json::refuse_used([
@@ -90,6 +96,20 @@ pub(in crate::routes) fn parse(body: &[u8]) -> Result<Settings, Refusal> {
         .unwrap_or(0);
     settings.notes = with_sparse_names(name, &fields.sparse_vectors)?.to_notes();
     Ok(settings)
+}
+
+/// Its other fields have no effect while it is switched off.
+fn is_strict(config: &Field) -> Result<bool, Refusal> {
+    #[derive(Deserialize)]
+    struct Switch {
+        enabled: Option<bool>,
+    }
+
+    let expected = "an object, whose `enabled` is true or false";
+    let switch: Option<Switch> = config.read("strict_mode_config", expected)?;
+    Ok(switch
+        .and_then(|switch| switch.enabled)
+        .unwrap_or_else(|| config.has_content()))
 }
 
 /// `vectors` describes the unnamed vector, or maps a name to such a description.
@@ -134,6 +154,10 @@ fn with_sparse_names(dense: String, sparse_vectors: &Field) -> Result<Names, Ref
             return Err(Refusal::out_of_range(rule));
         }
         let settings: SparseSettings = json::part(settings, "`sparse_vectors`")?;
+        json::refuse_used([(
+            "a sparse `index.datatype` other than float32",
+            settings.is_converted(),
+        )])?;
         names.sparse.insert(name, settings);
     }
     if (names.sparse.keys().chain([&names.dense])).any(|name| name.len() > NAME_BYTES_MAX) {

@@ -40,6 +40,18 @@ struct SparseIndex {
     full_scan_threshold: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     on_disk: Option<bool>,
+    #[serde(skip_serializing)]
+    datatype: Option<String>,
+}
+
+impl SparseSettings {
+    pub(super) fn is_converted(&self) -> bool {
+        let datatype = self
+            .index
+            .as_ref()
+            .and_then(|index| index.datatype.as_deref());
+        datatype.is_some_and(|datatype| datatype != "float32")
+    }
 }
 
 pub(super) enum Kind {

@@ -13,13 +13,11 @@ use super::query_request::{self, Route, Search};
 use super::records::{self, Records};
 use super::submit;
 use crate::routes::reply::{Refusal, respond_with};
+use crate::routes::shares::Gathering;
 use crate::routes::{Caller, NameInPath, RequestBody, json};
 
 /// So many searches of a batch share ORAM rounds, and still leave the queue to other requests.
 const SEARCHES_AT_ONCE: usize = 32;
-
-/// The engine bounds the hits of each search, but not their sum.
-const BATCH_REPLY_BYTES_MAX: usize = 256 << 20;
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -72,26 +70,21 @@ async fn batch(caller: Caller, name: NameInPath, body: RequestBody, route: Route
             query_request::batch(&body, route, &names)
         });
         let mut waiting = VecDeque::from(searches.await??);
+        // Its admission paid for one.
+        caller.charge_requests(waiting.len().saturating_sub(1))?;
 
         // Every search runs whatever became of those before it, which may depend on the data.
-        let (mut outcomes, mut bytes) = (Vec::new(), 0);
+        let mut gathering = Gathering::new(caller.shares());
         while !waiting.is_empty() {
             let wave = waiting.drain(..wave_length(&waiting));
             let running: Vec<_> = wave.map(|search| start(&collection, search)).collect();
             for search in running {
                 let outcome = search.await;
-                bytes += outcome.as_ref().map_or(0, Records::bytes);
-                if bytes <= BATCH_REPLY_BYTES_MAX {
-                    outcomes.push(outcome.map(|found| Hits::new(route, found)));
-                }
+                let bytes = outcome.as_ref().map_or(0, Records::bytes);
+                gathering.push(outcome.map(|found| Hits::new(route, found)), bytes);
             }
         }
-        if bytes > BATCH_REPLY_BYTES_MAX {
-            let limit_mib = BATCH_REPLY_BYTES_MAX >> 20;
-            return Err(Refusal::invalid(format!(
-                "the hits come to more than {limit_mib} MiB; split the batch"
-            )));
-        }
+        let (outcomes, bytes) = gathering.finish()?;
         let all_hits = outcomes.into_iter().collect::<Result<Vec<_>, _>>()?;
         records::reply(&caller, stopwatch, bytes, all_hits).await
     })

@@ -120,7 +120,7 @@ fn parse_scroll(body: &[u8], names: &Names) -> Result<(Scroll, Parts), Refusal> 
         shard_key: Field<'a>,
     }
 
-    let fields: Fields = json::object(or_no_fields(body), r#"{"limit": 100}"#)?;
+    let fields: Fields = json::optional_object(body, r#"{"limit": 100}"#)?;
     json::refuse_used([
         ("`order_by`", fields.order_by.is_given()),
         ("`shard_key`", fields.shard_key.is_given()),
@@ -143,13 +143,8 @@ fn parse_count(body: &[u8]) -> Result<Filter, Refusal> {
         shard_key: Field<'a>,
     }
 
-    let fields: Fields = json::object(or_no_fields(body), r#"{"exact": true}"#)?;
+    let fields: Fields = json::optional_object(body, r#"{"exact": true}"#)?;
     json::refuse_used([("`shard_key`", fields.shard_key.is_given())])?;
     fields.exact.read::<bool>("exact", "true or false")?;
     Ok(fields::filter(&fields.filter)?.unwrap_or_default())
-}
-
-/// Where every field has a default, the body may be left out.
-fn or_no_fields(body: &[u8]) -> &[u8] {
-    if body.is_empty() { b"{}" } else { body }
 }

@@ -70,8 +70,10 @@ impl Payload {
         enum Wanted {
             All(bool),
             Paths(Vec<String>),
-            Include { include: Vec<String> },
-            Exclude { exclude: Vec<String> },
+            Selection {
+                include: Option<Vec<String>>,
+                exclude: Option<Vec<String>>,
+            },
         }
 
         let expected = "true, false, a list of paths, or an object with `include` or `exclude`";
@@ -79,11 +81,19 @@ impl Payload {
         Ok(match wanted.unwrap_or(Wanted::All(by_default)) {
             Wanted::All(false) => Self::Omitted,
             Wanted::All(true) => Self::Whole,
-            Wanted::Paths(include) | Wanted::Include { include } => {
-                Self::Selected(Selector::include(&fields::paths(&include)?))
-            }
-            Wanted::Exclude { exclude } => {
-                Self::Selected(Selector::exclude(&fields::paths(&exclude)?))
+            Wanted::Paths(include)
+            | Wanted::Selection {
+                include: Some(include),
+                exclude: None,
+            } => Self::Selected(Selector::include(&fields::paths(&include)?)),
+            Wanted::Selection {
+                include: None,
+                exclude: Some(exclude),
+            } => Self::Selected(Selector::exclude(&fields::paths(&exclude)?)),
+            Wanted::Selection { .. } => {
+                return Err(Refusal::invalid(
+                    "`with_payload` takes either `include` or `exclude`",
+                ));
             }
         })
     }

@@ -47,6 +47,7 @@ pub(super) fn upsert(body: &[u8], names: &Names) -> Result<Vec<Point>, Refusal> 
         ("`shard_key`", fields.shard_key.is_given()),
     ])?;
     match (fields.points, fields.batch) {
+        (Some(List(points)), None) if points.is_empty() => Err(Refusal::invalid(NO_POINTS)),
         (Some(List(points)), None) => for_each_point(points, |given| {
             point(
                 given.id,
@@ -103,6 +104,9 @@ struct Batch<'a> {
 impl Batch<'_> {
     fn into_points(self, names: &Names) -> Result<Vec<Point>, Refusal> {
         let List(ids) = self.ids;
+        if ids.is_empty() {
+            return Err(Refusal::invalid("`ids` is empty; name at least one"));
+        }
         let check_length = |list: &str, length: usize| {
             (length == ids.len()).then_some(()).ok_or_else(|| {
                 Refusal::invalid(format!(
