@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::error::excerpt;
-use super::{Fault, FileOptions};
+use super::{Fault, FileOptions, RowFault};
 
 const ID_NAME: &str = "id";
 const VECTOR_NAMES: [&str; 5] = ["vector", "vectors", "embedding", "embeddings", "emb"];
@@ -50,6 +50,16 @@ pub(super) struct Roles {
     pub(super) payload: Vec<(usize, String)>,
     /// Says where the vector is, if that took a guess.
     pub(super) note: Option<String>,
+    /// Whether the vector's columns have no more in common than being adjacent numbers.
+    pub(super) is_run: bool,
+}
+
+/// What marked the vector's columns.
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Sign {
+    Name,
+    Form,
+    Run,
 }
 
 /// Whether a cell is a name that gives a column its role, and so marks a header.
@@ -88,17 +98,18 @@ impl Roles {
         let index = index.filter(|&at| columns[at].kind == Kind::Number);
         free.take(named_id.into_iter().chain(index));
 
-        let (vector, is_guess) = match &options.vector_column {
-            Some(given) => (free.given_vector(given)?, false),
+        let (vector, sign) = match &options.vector_column {
+            Some(given) => (free.given_vector(given)?, Sign::Name),
             None => free.guess_vector(naming)?,
         };
         free.take(vector.columns().iter().copied());
-        let note = is_guess.then(|| format!("the vectors are read from {}", free.spell(&vector)));
+        let note = (sign != Sign::Name)
+            .then(|| format!("the vectors are read from {}", free.spell(&vector)));
 
         let id = named_id
             .or(index)
             .filter(|id| !vector.columns().contains(id));
-        let kept_id = named_id.filter(|_| options.no_ids && id.is_some());
+        let kept_id = id.filter(|_| options.no_ids);
         let payload = free.iter().chain(kept_id).map(|at| (at, free.key(at)));
         let payload: Vec<_> = payload.filter(|_| !options.vectors_only).collect();
         let mut keys = HashSet::new();
@@ -110,6 +121,7 @@ impl Roles {
             vector,
             payload,
             note,
+            is_run: sign == Sign::Run,
         })
     }
 }
@@ -147,11 +159,17 @@ impl Free<'_> {
         Ok(VectorPlace::Spread(run))
     }
 
-    /// Goes by the surest sign that is there, and tells whether that was less than a name.
-    fn guess_vector(&self, naming: Naming) -> Result<(VectorPlace, bool), Fault> {
+    /// Goes by the surest sign that is there.
+    fn guess_vector(&self, naming: Naming) -> Result<(VectorPlace, Sign), Fault> {
         let named = self.named(&VECTOR_NAMES).map(|at| self.single(at));
         if let Some(vector) = self.only(named)? {
-            return Ok((vector, false));
+            let mut families = self.families().into_iter();
+            return Ok(
+                match families.find(|family| family[..1] == *vector.columns()) {
+                    Some(family) => (VectorPlace::Spread(family), Sign::Form),
+                    None => (vector, Sign::Name),
+                },
+            );
         }
         let lists = self.of_kind(Kind::NumberList).map(VectorPlace::List);
         let families = self.families().into_iter().filter(|family| {
@@ -159,6 +177,11 @@ impl Free<'_> {
             naming != Naming::Positions && kinds.any(|kind| kind == Kind::Number)
         });
         let mut vector = self.only(lists.chain(families.map(VectorPlace::Spread)))?;
+        let sign = if vector.is_some() {
+            Sign::Form
+        } else {
+            Sign::Run
+        };
         if vector.is_none() && naming != Naming::Keys {
             let numbers: Vec<_> = self.of_kind(Kind::Number).collect();
             let runs = numbers.chunk_by(|before, after| before + 1 == *after);
@@ -166,8 +189,7 @@ impl Free<'_> {
             vector = self.only(runs.map(|run| VectorPlace::Spread(run.to_vec())))?;
         }
         let vector = vector.ok_or_else(|| Fault::NoVector(self.list()))?;
-        let is_guess = self.iter().count() > vector.columns().len();
-        Ok((vector, is_guess))
+        Ok((vector, sign))
     }
 
     fn single(&self, at: usize) -> VectorPlace {
@@ -199,6 +221,23 @@ impl Free<'_> {
             if let Ok(number) = numbered[stem.len()..].parse::<u64>() {
                 let pattern = (stem.to_owned(), name[numbered.len()..].to_owned());
                 families.entry(pattern).or_default().push((number, at));
+            }
+        }
+        // Pandas numbers the repeats of a name, and leaves the first bare: v, v.1, v.2.
+        let numbers = self.of_kind(Kind::Number);
+        let bare: BTreeMap<_, _> = numbers
+            .map(|at| (self.columns[at].name.to_ascii_lowercase(), at))
+            .collect();
+        for ((stem, suffix), family) in &mut families {
+            let name = stem.trim_end_matches(['.', '_', ' ', '-']);
+            let is_repeat =
+                VECTOR_NAMES.contains(&name) || (stem.ends_with('.') && family.len() > 1);
+            if let Some(&at) = bare.get(name)
+                && is_repeat
+                && suffix.is_empty()
+                && family.iter().all(|&(number, _)| number > 0)
+            {
+                family.push((0, at));
             }
         }
         let families = families.into_values().filter(|family| family.len() > 1);
@@ -262,6 +301,32 @@ impl Free<'_> {
         let more = (self.columns.len() > NAMES_LISTED).then(|| "...".to_owned());
         names.chain(more).collect::<Vec<_>>().join(", ")
     }
+}
+
+/// Refuses a guessed run of columns with fractions that ends in what may be ids, labels or years.
+pub(super) fn check_run(
+    columns: &[Column],
+    run: &[usize],
+    is_whole: impl Fn(usize) -> bool,
+    has_fractions: impl Fn(usize) -> bool,
+) -> Result<(), RowFault> {
+    let &[first, .., last] = run else {
+        return Ok(());
+    };
+    let [cuts_first, cuts_last] = [first, last].map(is_whole);
+    if !(cuts_first || cuts_last) || !run.iter().copied().any(has_fractions) {
+        return Ok(());
+    }
+    let name = |at: usize| excerpt(&columns[at].name);
+    let span = |first, last| format!("{}..{}", name(first), name(last)).into();
+    Err(RowFault::WholeColumn {
+        column: name(if cuts_first { first } else { last }).into(),
+        without: span(
+            first + usize::from(cuts_first),
+            last - usize::from(cuts_last),
+        ),
+        with: span(first, last),
+    })
 }
 
 pub(super) fn made_up_name(at: usize) -> String {

@@ -4,6 +4,7 @@ mod shape;
 mod split;
 mod types;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use self::shape::Shape;
@@ -20,6 +21,9 @@ pub(super) struct Table {
     text: Text,
     shape: Shape,
     roles: Roles,
+    mark: DecimalMark,
+    /// Only then is a component such as 1,234 read as 1234: a wrong guess would be far off.
+    is_mark_given: bool,
     /// Of each payload column.
     types: Vec<Type>,
     notes: Vec<String>,
@@ -29,21 +33,25 @@ impl Table {
     /// `usual` is the separator that the extension stands for.
     pub(super) fn open(text: Text, usual: u8, options: &FileOptions) -> Result<Arc<Self>, Fault> {
         let mut shape = Shape::of(&text, usual, options)?;
-        let mut notes = Vec::new();
+        let mut notes = std::mem::take(&mut shape.notes);
         let naming = if shape.has_header {
             Naming::Header
         } else {
-            let is_settled = options.id_column.is_some() || options.vector_column.is_some();
-            if !is_settled && options.ignore_columns.is_empty() && shape.starts_with_ids()? {
+            if is_first_free(&shape, options)? && shape.starts_with_ids(options)? {
                 shape.columns[0].name = "id".to_owned();
                 notes.push("the first column is taken for the ids".to_owned());
             }
             Naming::Positions
         };
         let roles = Roles::choose(&shape.columns, naming, options)?;
+        if roles.is_run {
+            shape.check_ends(roles.vector.columns())?;
+        }
         notes.extend(roles.note.clone());
         let mut table = Self {
             text,
+            mark: shape.mark.unwrap_or(DecimalMark::Point),
+            is_mark_given: options.decimal_comma.is_some(),
             shape,
             roles,
             types: Vec::new(),
@@ -56,19 +64,36 @@ impl Table {
     fn survey_payload(&mut self) -> Result<(), Fault> {
         let columns = &self.roles.payload;
         let (mut surveys, mut rows) = (vec![Survey::default(); columns.len()], self.rows());
+        let mut grouped = vec![None; columns.len()];
         while !columns.is_empty()
             && let Some(row) = rows.next()?
         {
             self.check_width(&row)
                 .map_err(|fault| fault.at(row.place()))?;
-            for (survey, (at, _)) in surveys.iter_mut().zip(columns) {
-                survey.add(row.line, row.cell(*at), self.shape.mark);
+            for (index, (at, _)) in columns.iter().enumerate() {
+                let (cell, plain) = (row.cell(*at), self.without_thousands(row.cell(*at)));
+                surveys[index].add(row.line, &plain, self.mark);
+                if plain != cell && !self.is_mark_given {
+                    grouped[index].get_or_insert_with(|| {
+                        let line = row.line;
+                        format!(
+                            "{cell:?} on line {line} is read as {plain}; if not, pass --decimal"
+                        )
+                    });
+                }
             }
         }
         self.types = surveys.iter().map(Survey::column_type).collect();
+        let grouped = grouped.into_iter().zip(&self.types);
+        (self.notes)
+            .extend(grouped.filter_map(|(note, &kind)| note.filter(|_| kind == Type::Number)));
         let notes = surveys.iter().zip(columns);
         (self.notes).extend(notes.filter_map(|(survey, (_, key))| survey.note(key)));
         Ok(())
+    }
+
+    fn without_thousands<'a>(&self, cell: &'a str) -> Cow<'a, str> {
+        (self.shape.mark).map_or(cell.into(), |mark| mark.without_thousands(cell))
     }
 
     fn rows(&self) -> Rows {
@@ -94,7 +119,11 @@ impl Table {
             ..Record::default()
         };
         for ((at, key), kind) in self.roles.payload.iter().zip(&self.types) {
-            if let Some(value) = kind.read(row.cell(*at), self.shape.mark) {
+            let cell = match kind {
+                Type::Number => self.without_thousands(row.cell(*at)),
+                _ => row.cell(*at).into(),
+            };
+            if let Some(value) = kind.read(&cell, self.mark) {
                 record.add_cell(key, value)?;
             }
         }
@@ -102,26 +131,46 @@ impl Table {
     }
 
     fn vector(&self, row: &Row) -> Result<Vec<f32>, RowFault> {
-        let Shape { mark, columns, .. } = &self.shape;
+        let (mark, columns) = (self.mark, &self.shape.columns);
         let name = |at: usize| excerpt(&columns[at].name);
         let component = |&at: &usize| {
             let cell = row.cell(at);
-            mark.component(cell).ok_or_else(|| RowFault::Cell {
-                column: name(at),
-                text: excerpt(cell),
-                flag: match (mark.other().component(cell), mark) {
-                    (Some(_), DecimalMark::Point) => "--decimal comma",
-                    (Some(_), DecimalMark::Comma) => "--decimal point",
-                    (None, _) => "--vector-column, --header or --skip-lines",
-                },
-            })
+            let grouped = || {
+                self.is_mark_given
+                    .then(|| mark.component(&self.without_thousands(cell)))?
+            };
+            mark.component(cell)
+                .or_else(grouped)
+                .ok_or_else(|| RowFault::Cell {
+                    column: name(at),
+                    text: excerpt(cell),
+                    flag: match (mark.other().component(cell), mark) {
+                        (Some(_), DecimalMark::Point) => "--decimal comma",
+                        (Some(_), DecimalMark::Comma) => "--decimal point",
+                        (None, _) => "--vector-column, --header or --skip-lines",
+                    },
+                })
         };
         match &self.roles.vector {
             VectorPlace::List(at) if row.cell(*at).is_empty() => Err(RowFault::NotAList(name(*at))),
-            VectorPlace::List(at) => number::list(row.cell(*at)),
+            VectorPlace::List(at) => number::list_under(row.cell(*at), self.shape.mark),
             VectorPlace::Spread(columns) => columns.iter().map(component).collect(),
         }
     }
+}
+
+/// Whether the flags leave the role of a headerless table's first column open.
+fn is_first_free(shape: &Shape, options: &FileOptions) -> Result<bool, Fault> {
+    let is_first =
+        |name: &String| name.parse() == Ok(1) || name.eq_ignore_ascii_case(&shape.columns[0].name);
+    if options.id_column.is_some() || options.ignore_columns.iter().any(is_first) {
+        return Ok(false);
+    }
+    if options.vector_column.is_none() {
+        return Ok(true);
+    }
+    let roles = Roles::choose(&shape.columns, Naming::Positions, options)?;
+    Ok(!roles.vector.columns().contains(&0))
 }
 
 impl Format for Arc<Table> {

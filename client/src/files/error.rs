@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::layout::COLUMNS_MAX;
-use super::record::ROW_BYTES_MAX;
+use super::record::{PAYLOAD_DEPTH_MAX, ROW_BYTES_MAX};
 
 /// Why a file cannot be read. The message names the file, the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -99,6 +99,10 @@ pub(super) enum Fault {
         name: String,
         columns: String,
     },
+    #[error("{0} does not apply to a file of this format; leave it out")]
+    UselessFlag(&'static str),
+    #[error("--ignore-column names {0:?}, but no payload has that key; correct it or leave it out")]
+    NoSuchKey(String),
     #[error("{0:?} names two columns; rename one")]
     RepeatedColumn(String),
     #[error(
@@ -161,15 +165,47 @@ pub(super) enum RowFault {
         separator: char,
     },
     #[error(
-        "the row counts upwards, so it may be a vector or the names that pandas gives columns; \
+        "the row counts upwards, so it may be a vector or the names of the columns; \
          pass --header yes or --header no"
     )]
     HeaderOrData,
     #[error(
-        "the table has a second row with no numbers, such as units or more names; pass \
-         --skip-lines to reach the row of names, and remove any between it and the data"
+        "this is a second row with no numbers; if line {0} is a title, pass --skip-lines {0}, and \
+         if this row holds units or a bad vector, remove it"
     )]
-    SecondHeader,
+    SecondHeader(usize),
+    #[error(
+        "this may be a title or a row that lacks its vector; pass --skip-lines {0}, or mend or \
+         remove the row"
+    )]
+    TitleOrRow(usize),
+    #[error(
+        "the commas in {0:?} may be decimal marks or separators; pass --decimal comma or \
+         --decimal point"
+    )]
+    DecimalMark(String),
+    #[error(
+        "column {column:?} holds whole numbers beside fractions, so it may be ids, labels or \
+         components; name the vector's columns, as with --vector-column {without} or \
+         --vector-column {with}, and any ids with --id-column"
+    )]
+    WholeColumn {
+        column: Box<str>,
+        without: Box<str>,
+        with: Box<str>,
+    },
+    #[error(
+        r#"a quote opens here and closes on line {0}, but both lines look like whole rows; put quotes around such cells, and write a quote inside them as """#
+    )]
+    StrayQuote(usize),
+    #[error("the text is damaged UTF-16, with half a character; mend it, or save it again")]
+    NotUtf16,
+    #[error("a sparse vector has the index {0} twice; mend or remove the row")]
+    RepeatedIndex(u32),
+    #[error(
+        "the payload nests more than {PAYLOAD_DEPTH_MAX} deep; flatten it, or store it as a string"
+    )]
+    PayloadDepth,
     #[error(
         "the first column holds whole numbers, which may be ids or components; pass \
          --id-column 1, or --vector-column 1..{0}"

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -16,6 +16,7 @@ use super::{Fault, FileOptions, Place, RowFault};
 
 pub(super) struct JsonLines {
     text: Text,
+    skip_lines: usize,
     keys: Arc<Keys>,
     note: Option<String>,
 }
@@ -35,18 +36,28 @@ struct Keys {
 
 impl JsonLines {
     pub(super) fn open(text: Text, options: &FileOptions) -> Result<Self, Fault> {
-        let first = next_line(&mut text.lines(), |line| {
+        let skip_lines = options.skip_lines.unwrap_or(0);
+        let first = next_line(&mut text.lines(), skip_lines, |line| {
             Ok(Keys::choose(&members(line)?, options))
         });
         let (keys, note) = first?.ok_or(Fault::NoPoints)?.1?;
         let keys = Arc::new(keys);
-        Ok(Self { text, keys, note })
+        Ok(Self {
+            text,
+            skip_lines,
+            keys,
+            note,
+        })
     }
 }
 
 impl Format for JsonLines {
     fn read(&self) -> Box<dyn Records> {
-        Box::new(Pass(self.text.lines(), Arc::clone(&self.keys)))
+        Box::new(Pass {
+            lines: self.text.lines(),
+            skip_lines: self.skip_lines,
+            keys: Arc::clone(&self.keys),
+        })
     }
 
     fn notes(&self) -> Vec<String> {
@@ -58,17 +69,23 @@ impl Format for JsonLines {
     }
 }
 
-struct Pass(Lines, Arc<Keys>);
+struct Pass {
+    lines: Lines,
+    skip_lines: usize,
+    keys: Arc<Keys>,
+}
 
 impl Records for Pass {
     fn next(&mut self) -> Result<Option<(Place, Record)>, Fault> {
-        next_line(&mut self.0, |line| self.1.record(members(line)?))
+        next_line(&mut self.lines, self.skip_lines, |line| {
+            self.keys.record(members(line)?)
+        })
     }
 }
 
 /// The next line of a file of payloads.
 pub(super) fn next_payload(lines: &mut Lines) -> Result<Option<(Place, Object)>, Fault> {
-    next_line(lines, |line| match value(line)? {
+    next_line(lines, 0, |line| match value(line)? {
         Value::Object(payload) => Ok(payload),
         Value::Null => Ok(Object::new()),
         _ => Err(RowFault::Json("this is not an object".to_owned())),
@@ -163,28 +180,34 @@ impl Keys {
 }
 
 fn sparse_vector(json: &RawValue) -> Result<Value, RowFault> {
-    #[derive(Deserialize)]
+    #[derive(Deserialize, Serialize)]
     #[serde(deny_unknown_fields)]
     struct Sparse {
         indices: Vec<u32>,
         values: Vec<f32>,
     }
 
-    match parse(json.get()) {
-        Ok(Sparse { indices, values })
-            if json.get().starts_with('{') && indices.len() == values.len() =>
-        {
-            parse(json.get())
-        }
-        _ => Err(RowFault::NamedVectors),
+    let sparse: Sparse = parse(json.get()).map_err(|_| RowFault::NamedVectors)?;
+    let is_finite = sparse.values.iter().all(|value| value.is_finite());
+    if !json.get().starts_with('{') || sparse.indices.len() != sparse.values.len() || !is_finite {
+        return Err(RowFault::NamedVectors);
     }
+    let mut indices = sparse.indices.clone();
+    indices.sort_unstable();
+    if let Some(pair) = indices.windows(2).find(|pair| pair[0] == pair[1]) {
+        return Err(RowFault::RepeatedIndex(pair[0]));
+    }
+    // Spelt as the daemon will store it, so that it keeps within the announced size.
+    parse(&serde_json::to_string(&sparse).expect("its keys are strings"))
 }
 
 /// Reads the next line that is not blank, a comment or a fence.
 fn next_line<T>(
     lines: &mut Lines,
+    skip_lines: usize,
     read: impl FnOnce(&str) -> Result<T, RowFault>,
 ) -> Result<Option<(Place, T)>, Fault> {
+    while lines.number() < skip_lines && lines.next()?.is_some() {}
     while let Some((place, line)) = lines.next()? {
         let line = line.trim_end();
         let is_comment = line.starts_with("//") || line.starts_with('#');

@@ -45,6 +45,15 @@ impl DecimalMark {
         component.is_finite().then_some(component)
     }
 
+    /// Reads 1,234 or 1.234 as 1234, for a file that is known to have this decimal mark.
+    pub(super) fn without_thousands(self, text: &str) -> Cow<'_, str> {
+        let group_mark = self.other().character();
+        match is_doubtful(text) && text.contains(group_mark) {
+            true => text.replace(group_mark, "").into(),
+            false => text.into(),
+        }
+    }
+
     pub(super) fn other(self) -> Self {
         match self {
             Self::Point => Self::Comma,
@@ -75,28 +84,68 @@ pub(super) fn is_number(text: &str) -> bool {
     DecimalMark::Point.respell(text).is_some() || DecimalMark::Comma.respell(text).is_some()
 }
 
+/// Whether the mark in a number such as 1,234 may as well separate thousands.
+pub(super) fn is_doubtful(text: &str) -> bool {
+    let digits = text.trim().trim_start_matches(['-', '+', '\u{2212}']);
+    digits.split_once(['.', ',']).is_some_and(|(whole, rest)| {
+        matches!((whole.len(), rest.len()), (1..=3, 3))
+            && !whole.starts_with('0')
+            && (whole.bytes().chain(rest.bytes())).all(|byte| byte.is_ascii_digit())
+    })
+}
+
+/// A number, or what a program prints in its place. It shows a row to be data, if bad data.
+pub(super) fn is_number_or_nan(text: &str) -> bool {
+    is_number(text) || text.trim().parse::<f64>().is_ok()
+}
+
+/// A number or a list of them, good or bad.
+pub(super) fn is_numeric(text: &str) -> bool {
+    is_number_or_nan(text) || looks_like_list(text)
+}
+
+/// The items of a list, as far as they can be told apart without knowing the decimal mark.
+pub(super) fn sure_items(text: &str) -> impl Iterator<Item = &str> {
+    let inside = unwrap_list(text);
+    let is_sure = looks_like_list(text) && !has_doubtful_commas(inside);
+    items(if is_sure { inside } else { "" }, true)
+        .0
+        .map(unwrap_item)
+}
+
 /// Whether a text starts as a list of numbers does. The rest is checked when it is read.
 pub(super) fn looks_like_list(text: &str) -> bool {
     let inside = unwrap_list(text);
-    let mut items = items(inside).0;
+    let mut items = items(inside, true).0;
     let mut number = || {
         items
             .next()
-            .is_some_and(|item| is_number(unwrap_item(item)))
+            .is_some_and(|item| is_number_or_nan(unwrap_item(item)))
     };
     if inside.len() < text.trim().len() {
         // An accountant writes a negative number in round brackets.
         number() && (!text.trim_start().starts_with('(') || number())
     } else {
         // With no brackets, it must not be a telephone number or an amount.
-        number() && number() && text.contains('.') && !is_number(text)
+        let has_fractions = || text.contains('.') || may_have_decimal_commas(text);
+        number() && number() && has_fractions() && !is_number(text)
     }
 }
 
 /// Reads `[1, 2]`, NumPy's `[1. 2.]`, `array([1., 2.])`, PostgreSQL's `{1,2}`, a bare `1 2`, and
 /// `[1,5; 2,5]`.
 pub(super) fn list(text: &str) -> Result<Vec<f32>, RowFault> {
-    let (items, may_have_commas) = items(unwrap_list(text));
+    list_under(text, Some(DecimalMark::Point))
+}
+
+/// Also reads `[1,5, 2,5]`, which has two items or four, depending on the file's decimal mark.
+pub(super) fn list_under(text: &str, mark: Option<DecimalMark>) -> Result<Vec<f32>, RowFault> {
+    let inside = unwrap_list(text);
+    let is_doubtful = has_doubtful_commas(inside);
+    if is_doubtful && mark.is_none() {
+        return Err(RowFault::DecimalMark(excerpt(text)));
+    }
+    let (items, may_have_commas) = items(inside, !is_doubtful || mark == Some(DecimalMark::Comma));
     let components = items.take(COLUMNS_MAX + 1).enumerate();
     let components = components.map(|(index, item)| {
         let read = |mark: DecimalMark| {
@@ -131,16 +180,35 @@ fn unwrap_list(text: &str) -> &str {
     text
 }
 
+/// Whether a list is written like `0,5 1` or `0,5, 1`.
+fn may_have_decimal_commas(inside: &str) -> bool {
+    let words = inside.split_whitespace();
+    let words = words.map(|word| word.strip_suffix(',').unwrap_or(word));
+    !inside.contains(['.', ';'])
+        && words.clone().nth(1).is_some()
+        && words.clone().any(|word| word.contains(','))
+        && (words.clone()).all(|word| !word.starts_with(',') && is_number_or_nan(word))
+}
+
+fn has_doubtful_commas(inside: &str) -> bool {
+    may_have_decimal_commas(inside) && inside.split_whitespace().any(|word| word.ends_with(','))
+}
+
 /// The items, and whether a comma in one would be a decimal mark.
-fn items(inside: &str) -> (impl Iterator<Item = &str>, bool) {
+fn items(inside: &str, prefers_decimal: bool) -> (impl Iterator<Item = &str>, bool) {
+    let is_spaced = prefers_decimal && may_have_decimal_commas(inside);
     let separator = [';', ','].into_iter().find(|&mark| inside.contains(mark));
+    let separator = separator.filter(|_| !is_spaced);
     let items = inside.split_terminator(move |found: char| match separator {
         Some(separator) => found == separator,
         None => found.is_whitespace(),
     });
-    let items = items.map(str::trim);
+    let items = items.map(move |item| match is_spaced {
+        true => item.trim_end_matches(','),
+        false => item.trim(),
+    });
     let items = items.filter(move |item| separator.is_some() || !item.is_empty());
-    (items, separator == Some(';'))
+    (items, is_spaced || separator == Some(';'))
 }
 
 /// Strips quotes, and the `np.float32(...)` that NumPy 2 prints around each item of a list.

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 /// How to read a file where its contents leave doubt. By default everything is inferred.
 ///
-/// Each field is a flag of `sottovec import`, and errors name it as that flag. Fields that mean
-/// nothing for a format are ignored. A column is given by its name, or by its number from 1.
+/// Each field is a flag of `sottovec import`, and errors name it as that flag. A field that means
+/// nothing for the format of a file of points is refused. A column is given by its name, or by its
+/// number from 1.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct FileOptions {
@@ -15,13 +16,14 @@ pub struct FileOptions {
     pub id_column: Option<String>,
     /// Numbers the points by row. A column of ids goes into the payload, like any other.
     pub no_ids: bool,
-    /// Columns to leave out.
+    /// Columns, and keys of payloads, to leave out.
     pub ignore_columns: Vec<String>,
     /// A JSON Lines file with a payload for each row.
     pub payloads: Option<PathBuf>,
     /// Refuses a larger payload, as JSON with no spaces, and names its row. It is not a flag.
     pub payload_bytes_max: Option<usize>,
-    /// The encoding of a text file that has no byte-order mark, if it is not UTF-8.
+    /// The encoding of a text file that has no byte-order mark, if it is not UTF-8. It does not
+    /// apply to `payloads`.
     pub encoding: Option<String>,
     /// The number of lines above a table's header, or above its first row if it has none.
     pub skip_lines: Option<usize>,

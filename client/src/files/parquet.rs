@@ -20,7 +20,7 @@ use self::contain::contain;
 use self::leaf::Leaf;
 use self::nesting::Step;
 use self::pages::Pages;
-use super::columns::{Column, Kind, Naming, Roles, VectorPlace};
+use super::columns::{Column, Kind, Naming, Roles, VectorPlace, check_run};
 use super::error::excerpt;
 use super::record::{Format, ROW_BYTES_MAX, Record, Records, id_of_value};
 use super::{Fault, FileOptions, Place, RowFault, number};
@@ -56,8 +56,19 @@ impl Parquet {
             columns.push(Column { name, kind });
             leaves.push(first..paths.len());
         }
+        let roles = Roles::choose(&columns, Naming::Header, options)?;
+        if roles.is_run {
+            let is_whole = |at: usize| {
+                let physical = schema.column(leaves[at].start).physical_type();
+                matches!(physical, Physical::INT32 | Physical::INT64)
+            };
+            check_run(&columns, roles.vector.columns(), is_whole, |at| {
+                !is_whole(at)
+            })
+            .map_err(|fault| fault.at(Place::Row(0)))?;
+        }
         Ok(Self {
-            roles: Roles::choose(&columns, Naming::Header, options)?,
+            roles,
             file,
             metadata,
             columns,

@@ -31,6 +31,8 @@ pub struct PointFile {
     name: PathBuf,
     format: Arc<dyn Format>,
     payloads: Option<(PathBuf, Text)>,
+    /// Left out of every payload, wherever they come from.
+    ignored_keys: Vec<String>,
     pub(crate) totals: Totals,
 }
 
@@ -140,17 +142,40 @@ impl PointFile {
         options: &FileOptions,
     ) -> Result<Self, FileError> {
         let in_file = |fault: Fault| fault.in_file(name);
-        let payloads = payloads.map(|(name, file)| Ok((name.into(), Text::new(file, options)?)));
+        let payloads = payloads.map(|(name, file)| {
+            let text = Text::new(file, &FileOptions::default());
+            Ok((name.into(), text.map_err(|fault| fault.in_file(name))?))
+        });
+        let extension = lower_case_extension(name);
         let mut file = Self {
             name: name.to_owned(),
-            format: format(&lower_case_extension(name), file, options).map_err(in_file)?,
-            payloads: payloads.transpose().map_err(in_file)?,
+            format: format(&extension, file, options).map_err(in_file)?,
+            payloads: payloads.transpose()?,
+            ignored_keys: options.ignore_columns.clone(),
             totals: Totals::default(),
         };
+        if let Some(flag) = useless_flag(&extension, options) {
+            return Err(in_file(Fault::UselessFlag(flag)));
+        }
         let (mut pass, mut totals) = (file.pass(), Totals::default());
         while let Some((place, record)) = pass.next(&file)? {
             let added = totals.add(record, options);
-            added.map_err(|fault| in_file(fault.at(place)))?;
+            added.map_err(|fault| match (&fault, pass.joined, &file.payloads) {
+                // The file that gave the larger part is the one to mend.
+                (RowFault::PayloadSize { found, .. }, Some((line, own)), Some((name, _)))
+                    if own < found / 2 =>
+                {
+                    fault.at(line).in_file(name)
+                }
+                _ => in_file(fault.at(place)),
+            })?;
+        }
+        // The other formats look such a name up among their columns.
+        if file.format.as_matrix().is_some()
+            && !options.vectors_only
+            && let Some(key) = pass.unseen_keys.pop_first()
+        {
+            return Err(in_file(Fault::NoSuchKey(key)));
         }
         if totals.rows == 0 {
             return Err(in_file(Fault::NoRows));
@@ -166,6 +191,8 @@ impl PointFile {
         Pass {
             records: self.format.read(),
             payloads: self.payloads.as_ref().map(|(_, text)| text.lines()),
+            joined: None,
+            unseen_keys: self.ignored_keys.iter().cloned().collect(),
             rows: 0,
         }
     }
@@ -186,10 +213,40 @@ fn format(extension: &str, file: Bytes, options: &FileOptions) -> Result<Arc<dyn
     })
 }
 
+/// Queries are let off, since they may share their flags with a file of another format.
+fn useless_flag(extension: &str, options: &FileOptions) -> Option<&'static str> {
+    let is_table = matches!(extension, "csv" | "tsv");
+    let is_text = is_table || extension == "jsonl";
+    let has_columns = is_text || extension == "parquet";
+    let flags = [
+        (
+            "--vector-column",
+            options.vector_column.is_some(),
+            has_columns,
+        ),
+        ("--id-column", options.id_column.is_some(), has_columns),
+        ("--encoding", options.encoding.is_some(), is_text),
+        ("--skip-lines", options.skip_lines.is_some(), is_text),
+        ("--header", options.header.is_some(), is_table),
+        ("--separator", options.separator.is_some(), is_table),
+        ("--decimal", options.decimal_comma.is_some(), is_table),
+    ];
+    let useless = flags
+        .into_iter()
+        .find(|&(_, is_given, applies)| is_given && !applies);
+    useless
+        .filter(|_| !options.vectors_only)
+        .map(|(flag, ..)| flag)
+}
+
 /// Reads the points and the payloads in step.
 struct Pass {
     records: Box<dyn Records>,
     payloads: Option<Lines>,
+    /// The last line of payloads, and the bytes that its record's payload had without it.
+    joined: Option<(Place, usize)>,
+    /// The ignored keys that no payload has had so far.
+    unseen_keys: BTreeSet<String>,
     rows: usize,
 }
 
@@ -202,6 +259,7 @@ impl Pass {
             let joined = match (&mut read, jsonl::next_payload(lines)) {
                 (_, Err(fault)) => Err(fault),
                 (Some((_, record)), Ok(Some((place, payload)))) => {
+                    self.joined = Some((place, record.payload_bytes()));
                     record.add_members(payload).map_err(|fault| fault.at(place))
                 }
                 (Some(_), Ok(None)) => Err(Fault::TooFewPayloads { found: rows }),
@@ -209,6 +267,13 @@ impl Pass {
                 (None, Ok(None)) => Ok(()),
             };
             joined.map_err(|fault| fault.in_file(name))?;
+        }
+        if let Some((_, record)) = &mut read {
+            for key in &file.ignored_keys {
+                if record.payload.remove(key).is_some() {
+                    self.unseen_keys.remove(key);
+                }
+            }
         }
         self.rows += 1;
         Ok(read)
@@ -254,6 +319,7 @@ impl From<Vectors> for PointFile {
             },
             format: Arc::new(vectors),
             payloads: None,
+            ignored_keys: Vec::new(),
         }
     }
 }

@@ -10,6 +10,9 @@ use crate::api::PointId;
 /// Far above any point that a daemon takes. It bounds the memory that a file can cost.
 pub(super) const ROW_BYTES_MAX: usize = 16 << 20;
 
+/// As a daemon counts it: with the payload's own braces.
+pub(super) const PAYLOAD_DEPTH_MAX: usize = 64;
+
 /// The column whose members are the payload's own, rather than nested under its name.
 const PAYLOAD_COLUMN: &str = "payload";
 
@@ -84,9 +87,21 @@ impl Record {
             if self.payload.contains_key(&key) {
                 return Err(RowFault::RepeatedKey(excerpt(&key)));
             }
+            if !fits_depth(&value, PAYLOAD_DEPTH_MAX - 1) {
+                return Err(RowFault::PayloadDepth);
+            }
             self.payload.insert(key, value);
         }
         Ok(())
+    }
+}
+
+fn fits_depth(value: &Value, depth: usize) -> bool {
+    let fits = |inner| fits_depth(inner, depth - 1);
+    match value {
+        Value::Array(items) => depth > 0 && items.iter().all(fits),
+        Value::Object(members) => depth > 0 && members.values().all(fits),
+        _ => true,
     }
 }
 

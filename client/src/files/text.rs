@@ -31,6 +31,16 @@ impl Text {
                 .ok_or_else(|| Fault::UnknownEncoding(label.clone()))
         });
         let encoding = encoding.transpose()?;
+        let (found, _) = Encoding::for_bom(&file).unzip();
+        match found.or(encoding) {
+            Some(found) if found == encoding_rs::UTF_16LE => {
+                check_utf16(&file, u16::from_le_bytes)?
+            }
+            Some(found) if found == encoding_rs::UTF_16BE => {
+                check_utf16(&file, u16::from_be_bytes)?
+            }
+            _ => {}
+        }
         Ok(Self { file, encoding })
     }
 
@@ -85,6 +95,18 @@ impl Lines {
     pub(super) fn number(&self) -> usize {
         self.number
     }
+}
+
+/// The decoder would put U+FFFD in place of half a character, without a word.
+fn check_utf16(file: &[u8], unit: fn([u8; 2]) -> u16) -> Result<(), Fault> {
+    let (units, rest) = file.as_chunks();
+    let (mut line, mut last) = (1, ' ');
+    for found in char::decode_utf16(units.iter().copied().map(unit)) {
+        let found = found.map_err(|_| RowFault::NotUtf16.at(Place::Line(line)))?;
+        line += usize::from(found == '\r' || (found == '\n' && last != '\r'));
+        last = found;
+    }
+    (rest.is_empty().then_some(())).ok_or(RowFault::NotUtf16.at(Place::Line(line)))
 }
 
 /// Whether a line is the fence around a block that was copied from Markdown.

@@ -3,9 +3,13 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::split::{Row, Rows};
+use super::types::is_missing;
 use crate::api::PointId;
-use crate::files::columns::{Column, Kind, is_known_name, made_up_name};
-use crate::files::number::{DecimalMark, is_number, looks_like_list};
+use crate::files::columns::{Column, Kind, check_run, is_known_name, made_up_name};
+use crate::files::error::excerpt;
+use crate::files::number::{
+    DecimalMark, is_doubtful, is_number, is_numeric, looks_like_list, sure_items,
+};
 use crate::files::record::id_of_text;
 use crate::files::text::Text;
 use crate::files::{Fault, FileOptions, RowFault};
@@ -20,7 +24,9 @@ const SEPARATORS: [u8; 4] = *b",|;\t";
 
 pub(super) struct Shape {
     pub(super) separator: u8,
-    pub(super) mark: DecimalMark,
+    /// `None` if nothing in the first rows tells.
+    pub(super) mark: Option<DecimalMark>,
+    pub(super) notes: Vec<String>,
     /// The lines before the first row of data.
     pub(super) lines_above: usize,
     pub(super) has_header: bool,
@@ -38,11 +44,20 @@ impl Shape {
 
         let mut sample = Vec::new();
         take_sample(text, separator, skip_lines, &mut sample)?;
-        let has_header = find_start(&mut sample, options)?;
+        let titles = count_titles(&sample, options)?;
+        let notes = sample.drain(..titles).map(|row| {
+            let start = excerpt(row.cell(0));
+            format!("line {} is skipped as a title: {start:?}", row.line)
+        });
+        let notes = notes.collect();
+        let has_header = has_header(&sample, options)?;
         let header = has_header.then(|| sample.remove(0));
         let first = sample.first().ok_or(Fault::NoRows)?;
-        if has_header && !has_numbers(first) && sample.iter().any(has_numbers) {
-            return Err(RowFault::SecondHeader.at(first.place()));
+        if let Some(header) = header.as_ref().filter(|_| !has_numbers(first))
+            && let Some(data) = sample.iter().find(|row| has_numbers(row))
+            && (0..first.used()).any(|at| !is_missing(first.cell(at)) && is_numeric(data.cell(at)))
+        {
+            return Err(RowFault::SecondHeader(header.line).at(first.place()));
         }
 
         let width = match &header {
@@ -61,10 +76,11 @@ impl Shape {
         Ok(Self {
             separator,
             mark: match options.decimal_comma {
-                Some(true) => DecimalMark::Comma,
-                Some(false) => DecimalMark::Point,
-                None => guess_mark(&sample, separator),
+                Some(true) => Some(DecimalMark::Comma),
+                Some(false) => Some(DecimalMark::Point),
+                None => guess_mark(&sample, separator)?,
             },
+            notes,
             lines_above: first.line - 1,
             has_header,
             columns: (0..width).map(column).collect(),
@@ -73,16 +89,17 @@ impl Shape {
     }
 
     /// Whether the first column of a table with no header holds ids.
-    pub(super) fn starts_with_ids(&self) -> Result<bool, Fault> {
+    pub(super) fn starts_with_ids(&self, options: &FileOptions) -> Result<bool, Fault> {
         let firsts = self.sample.iter().map(|row| row.cell(0));
         let ids: Result<Vec<_>, _> = firsts.clone().map(id_of_text).collect();
         let Some(ids) = ids.ok().filter(|_| self.columns.len() > 1) else {
             return Ok(false);
         };
-        let has_list = self.columns.iter().any(|c| c.kind == Kind::NumberList);
+        let is_set_apart = options.vector_column.is_some()
+            || self.columns.iter().any(|c| c.kind == Kind::NumberList);
         let are_distinct = ids.iter().collect::<HashSet<_>>().len() == ids.len();
         let are_uuids = ids.iter().all(|id| matches!(id, PointId::Uuid(_)));
-        if !are_distinct || has_list || are_uuids || self.columns[1].kind == Kind::Other {
+        if !are_distinct || is_set_apart || are_uuids || self.columns[1].kind == Kind::Other {
             return Ok(are_distinct);
         }
         // Whole numbers stand out only if there are several, and fractions beside them.
@@ -95,6 +112,23 @@ impl Shape {
             return Ok(true);
         }
         Err(RowFault::IdOrComponent(self.columns.len()).at(self.sample[0].place()))
+    }
+
+    /// [`check_run`], going by the first rows.
+    pub(super) fn check_ends(&self, run: &[usize]) -> Result<(), Fault> {
+        let cells = |at: usize| self.sample.iter().map(move |row| row.cell(at));
+        let stands_out = |at: usize| {
+            let numbers = cells(at).map(|cell| cell.trim().parse::<i128>().ok());
+            numbers.collect::<Option<Vec<_>>>().is_some_and(|numbers| {
+                // The corner of an image is all zeros, and a small number or two prove nothing.
+                let is_varied = numbers.iter().any(|&number| number != numbers[0]);
+                let size = numbers[0].unsigned_abs();
+                is_varied || size >= 10 || (size > 0 && numbers.len() >= 3)
+            })
+        };
+        let has_fractions = |at| cells(at).any(|c| is_number(c) && !is_whole(c));
+        check_run(&self.columns, run, stands_out, has_fractions)
+            .map_err(|fault| fault.at(self.sample[0].place()))
     }
 }
 
@@ -114,7 +148,11 @@ fn guess_separator(text: &Text, skip_lines: usize, usual: u8) -> u8 {
     let scored = SEPARATORS.into_iter().filter_map(|separator| {
         let mut sample = Vec::new();
         // If this is the right separator, the fault is met again and reported.
-        let _ = take_sample(text, separator, skip_lines, &mut sample);
+        let taken = take_sample(text, separator, skip_lines, &mut sample);
+        if matches!(taken, Err(Fault::At(_, RowFault::StrayQuote(_)))) {
+            // It has split two lines alike, into rows with vectors.
+            return Some(((usize::MAX, 0), separator));
+        }
         let split = sample.iter().filter(|row| row.width() > 1);
         let cells = split.clone().flat_map(Row::cells).filter(|c| is_numeric(c));
         let bytes: usize = cells.map(|cell| cell.len() + 1).sum();
@@ -144,64 +182,115 @@ fn take_sample(
     Ok(())
 }
 
-/// Removes what is above the table, and tells whether the first row left is a header.
-fn find_start(sample: &mut Vec<Row>, options: &FileOptions) -> Result<bool, Fault> {
-    let has_known_name = |row: &Row| {
-        let mut numbers = row.cells().filter(|cell| is_numeric(cell)).peekable();
-        row.cells().any(|cell| is_known_name(cell.trim(), options))
-            && (numbers.peek().is_none() || counts_up(numbers))
-    };
-    let width = usual_width(sample);
-    if options.skip_lines.is_none() {
-        let is_data = |row: &Row| row.used() >= width && has_numbers(row);
-        let first_data = sample.iter().position(is_data).unwrap_or(sample.len());
-        let mut above = sample.iter().take(first_data + 1);
-        let header = above.rposition(has_known_name);
-        let header = header.filter(|_| options.header != Some(false));
-        let start = header.unwrap_or_else(|| titles(sample, width, options));
-        sample.drain(..start);
-    }
+fn has_known_name(row: &Row, options: &FileOptions) -> bool {
+    let mut numbers = row.cells().filter(|cell| is_numeric(cell)).peekable();
+    row.cells().any(|cell| is_known_name(cell.trim(), options))
+        && (numbers.peek().is_none() || counts_up(numbers))
+}
+
+/// Whether the first row is a header.
+fn has_header(sample: &[Row], options: &FileOptions) -> Result<bool, Fault> {
     let first = sample.first().ok_or(Fault::NoRows)?;
     if let Some(has_header) = options.header {
         return Ok(has_header);
     }
-    if has_known_name(first) || !has_numbers(first) {
+    if has_known_name(first, options) || !has_numbers(first) {
         return Ok(true);
     }
-    // Pandas names the columns of a plain array 0, 1, 2 and so on.
     let numbers = first.cells().filter(|cell| is_numeric(cell));
-    if numbers.clone().next() != Some("0") || !counts_up(numbers.clone()) {
+    if !counts_up(numbers.clone()) {
         return Ok(false);
     }
-    let second = sample.get(1).unwrap_or(first);
+    let (width, second) = (usual_width(sample), sample.get(1).unwrap_or(first));
     let names_a_number =
         (0..width).any(|at| !is_number(first.cell(at)) && is_number(second.cell(at)));
-    let has_fractions = second.cells().any(|c| is_number(c) && !is_whole(c));
-    if names_a_number || (has_fractions && numbers.count() >= 3) {
-        return Ok(true);
+    let has_fractions = |row: &Row| row.cells().any(|c| is_number(c) && !is_whole(c));
+    let (start, count) = (numbers.clone().next(), numbers.count());
+    match start {
+        // Pandas names the columns of a plain array 0, 1, 2 and so on.
+        Some("0") if names_a_number || (has_fractions(second) && count >= 3) => return Ok(true),
+        Some("0") => {}
+        Some("1") if count > 1 && first.used() >= width && sample.iter().any(has_fractions) => {}
+        _ => return Ok(false),
     }
     Err(RowFault::HeaderOrData.at(first.place()))
 }
 
 /// The number of rows at the top that are a title, a comment or a "name, value" pair.
-fn titles(sample: &[Row], width: usize, options: &FileOptions) -> usize {
-    let is_remark = |row: &Row| row.used() == 1 || row.cell(0).starts_with('#');
-    let is_title = |row: &&Row| {
-        let numbers = row.cells().filter(|cell| is_number(cell)).count();
-        let has_list = row.cells().any(looks_like_list);
-        row.used() < width && !is_number(row.cell(0)) && !has_list && numbers <= 1
-    };
-    let titles = sample.iter().take_while(is_title).count();
-    // Right above the data, such a row may as well be a header or a first row that lacks cells.
-    let is_above_data = sample.get(titles).is_some_and(|row| {
-        has_numbers(row) && !counts_up(row.cells().filter(|cell| is_numeric(cell)))
-    });
-    match titles.checked_sub(1) {
-        Some(last) if is_above_data && options.header.is_none() && !is_remark(&sample[last]) => {
-            last
-        }
-        _ => titles,
+fn count_titles(sample: &[Row], options: &FileOptions) -> Result<usize, Fault> {
+    if options.skip_lines.is_some() {
+        return Ok(0);
     }
+    let width = usual_width(sample);
+    let is_data = |row: &Row| row.used() >= width && has_numbers(row);
+    let Some(first_data) = sample.iter().position(is_data) else {
+        return Ok(sample
+            .iter()
+            .rposition(|row| has_known_name(row, options))
+            .unwrap_or(0));
+    };
+    let (above, data) = (&sample[..first_data], &sample[first_data]);
+    let may_have_header = options.header != Some(false);
+    if may_have_header
+        && let [.., title, names] = above
+        && is_title_over_names(title, names, data)
+    {
+        return Ok(first_data - 1);
+    }
+    // A title may well hold a word such as "Embeddings".
+    let is_sentence = |row: &Row| {
+        let names = row
+            .cells()
+            .filter(|cell| is_known_name(cell.trim(), options));
+        row.is_spaced && !data.is_spaced && row.used() != width && names.count() == 1
+    };
+    let is_header = |row: &Row| has_known_name(row, options) && !is_sentence(row);
+    if may_have_header && let Some(header) = sample[..=first_data].iter().rposition(is_header) {
+        return Ok(header);
+    }
+
+    let is_title = |row: &&Row| {
+        let numbers = row.cells().filter(|cell| is_numeric(cell)).count();
+        let fits = (width..=data.width()).contains(&row.used());
+        !fits && numbers <= 1 && !row.cells().any(looks_like_list)
+    };
+    let titles = above.iter().take_while(is_title).count();
+    let next = &sample[titles];
+    let is_above_data = has_numbers(next) && !counts_up(next.cells().filter(|c| is_numeric(c)));
+    if !is_above_data || options.header == Some(true) {
+        return Ok(titles);
+    }
+    // With no header below it, such a row may as well be a first row that lacks cells.
+    for (at, row) in above[..titles].iter().enumerate() {
+        let is_last = at + 1 == titles;
+        if row.cell(0).starts_with('#') {
+            continue;
+        }
+        if is_numeric(row.cell(0)) || (is_last && has_numbers(row)) {
+            return Ok(at);
+        }
+        let is_padded = row.used() < width && row.width() >= width;
+        let is_apart = next.line > row.line + 1 || (row.used() == 1 && is_numeric(next.cell(0)));
+        if is_padded && !is_apart {
+            return Err(RowFault::TitleOrRow(row.line).at(row.place()));
+        }
+    }
+    Ok(titles)
+}
+
+/// Tells a title over a header from a header over units or over a bad row.
+fn is_title_over_names(title: &Row, names: &Row, data: &Row) -> bool {
+    let is_name = |cell: &str| cell.starts_with(char::is_alphabetic) && !is_missing(cell);
+    let has_words = |row: &Row| row.cell(0).contains(' ');
+    let is_title = match data.used() {
+        1 => (has_words(title) || title.is_spaced) && !has_words(names),
+        _ => title.used() == 1 || (title.is_spaced && !names.is_spaced && !data.is_spaced),
+    };
+    is_title
+        && !has_numbers(title)
+        && !has_numbers(names)
+        && names.used() == data.used()
+        && names.cells().all(is_name)
 }
 
 /// The commonest among the rows that have numbers, or else among all.
@@ -230,24 +319,41 @@ fn kind<'a>(cells: impl Iterator<Item = &'a str> + Clone, width: usize) -> Kind 
     }
 }
 
-/// The mark that more numbers need.
-fn guess_mark(sample: &[Row], separator: u8) -> DecimalMark {
-    let needing = |mark: DecimalMark, row: &Row| {
-        let needs = |c: &&str| mark.respell(c).is_some() && mark.other().respell(c).is_none();
-        row.cells().filter(needs).count()
+/// The mark that more numbers need. One such as 1,234 has no say.
+fn guess_mark(sample: &[Row], separator: u8) -> Result<Option<DecimalMark>, Fault> {
+    let needs = |mark: DecimalMark, text: &str| {
+        !is_doubtful(text) && mark.respell(text).is_some() && mark.other().respell(text).is_none()
     };
-    let points: usize = sample
-        .iter()
-        .map(|row| needing(DecimalMark::Point, row))
-        .sum();
-    let commas = sample.iter().map(|row| needing(DecimalMark::Comma, row));
-    // Between commas, a lone "3,4" is more likely a list.
-    let commas = commas.filter(|&cells| separator != b',' || cells > 1);
-    if commas.sum::<usize>() > points {
-        DecimalMark::Comma
-    } else {
-        DecimalMark::Point
+    let in_cells = |mark| {
+        let rows = sample
+            .iter()
+            .map(|row| row.cells().filter(|c| needs(mark, c)).count());
+        // Between commas, a lone "3,4" is more likely a list.
+        rows.filter(|&cells| mark == DecimalMark::Point || separator != b',' || cells > 1)
+            .sum()
+    };
+    let in_lists = |mark| {
+        let items = sample.iter().flat_map(Row::cells).flat_map(sure_items);
+        items.filter(|item| needs(mark, item)).count()
+    };
+    let winner = |votes: &dyn Fn(DecimalMark) -> usize| match (
+        votes(DecimalMark::Point),
+        votes(DecimalMark::Comma),
+    ) {
+        (0, 0) => None,
+        (points, commas) if commas > points => Some(DecimalMark::Comma),
+        _ => Some(DecimalMark::Point),
+    };
+    // Cells come first: a spreadsheet respells them, and leaves the text of a list as it was.
+    if let Some(mark) = winner(&in_cells).or_else(|| winner(&in_lists)) {
+        return Ok(Some(mark));
     }
+    for row in sample {
+        if let Some(cell) = row.cells().find(|c| is_doubtful(c) && c.contains(',')) {
+            return Err(RowFault::DecimalMark(excerpt(cell)).at(row.place()));
+        }
+    }
+    Ok(None)
 }
 
 fn has_numbers(row: &Row) -> bool {
@@ -258,10 +364,6 @@ fn has_numbers(row: &Row) -> bool {
 fn has_digits(row: &Row) -> bool {
     row.cells()
         .any(|cell| cell.bytes().any(|byte| byte.is_ascii_digit()))
-}
-
-fn is_numeric(cell: &str) -> bool {
-    is_number(cell) || looks_like_list(cell)
 }
 
 fn is_whole(cell: &str) -> bool {

@@ -3,6 +3,7 @@
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 
 use crate::files::layout::COLUMNS_MAX;
+use crate::files::number::{is_numeric, looks_like_list};
 use crate::files::record::ROW_BYTES_MAX;
 use crate::files::text::{Lines, Text, is_fence};
 use crate::files::{Fault, Place, RowFault};
@@ -14,6 +15,8 @@ const CELLS_MAX: usize = 2 * COLUMNS_MAX;
 pub(super) struct Row {
     /// The line that it starts on, from 1.
     pub(super) line: usize,
+    /// Whether a space follows a separator, as in a sentence.
+    pub(super) is_spaced: bool,
     text: String,
     ends: Vec<usize>,
 }
@@ -103,6 +106,7 @@ impl Rows {
     fn split(&mut self) -> Result<Row, Fault> {
         let mut row = Row {
             line: self.lines.number(),
+            is_spaced: false,
             text: String::with_capacity(self.line.len()),
             ends: Vec::new(),
         };
@@ -122,6 +126,7 @@ impl Rows {
                 return Ok(row);
             }
             start = end + self.separator.len_utf8();
+            row.is_spaced |= self.line[start..].starts_with(' ');
         }
     }
 
@@ -140,9 +145,18 @@ impl Rows {
         start + length
     }
 
+    /// Whether two lines, with their quotes taken for text, each hold a vector in the same cells.
+    fn are_whole_rows(&self, one: &str, other: &str) -> bool {
+        let [one, other] = [one, other].map(|line| line.split(self.separator).map(str::trim));
+        let numbers = one.clone().filter(|cell| is_numeric(cell)).count();
+        (numbers > 1 || one.clone().any(looks_like_list))
+            && one.map(is_numeric).eq(other.map(is_numeric))
+    }
+
     fn quoted_cell(&mut self, start: usize, row: &mut Row) -> Result<usize, Fault> {
         let (mut cell, mut from, first_line) = (Vec::new(), start, self.lines.number());
         let open_quote = RowFault::OpenQuote.at(Place::Line(first_line));
+        let mut opening = None;
         self.quotes.reset();
         let end = loop {
             let mut piece = [0; 512];
@@ -154,12 +168,16 @@ impl Rows {
                 break from - 1;
             }
             if from == self.line.len() {
+                opening.get_or_insert_with(|| self.line.clone());
                 if cell.len() > ROW_BYTES_MAX || !self.next_line()? {
                     return Err(open_quote);
                 }
                 from = 0;
             }
         };
+        if opening.is_some_and(|opening| self.are_whole_rows(&opening, &self.line)) {
+            return Err(RowFault::StrayQuote(self.lines.number()).at(Place::Line(first_line)));
+        }
         let before_end = self.line.get(..end).unwrap_or_default();
         let padding = before_end.len() - before_end.trim_end_matches(' ').len();
         if before_end.trim_end_matches(' ').ends_with('"') {

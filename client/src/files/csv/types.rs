@@ -49,8 +49,7 @@ impl Type {
 
 impl Survey {
     pub(super) fn add(&mut self, line: usize, cell: &str, mark: DecimalMark) {
-        let is_missing = |word: &&str| word.eq_ignore_ascii_case(cell.trim());
-        if cell.trim().is_empty() || MISSING.iter().any(is_missing) {
+        if is_missing(cell) {
             return;
         }
         let mut types = Type::ALL.into_iter();
@@ -84,6 +83,11 @@ impl Survey {
             )
         })
     }
+}
+
+pub(super) fn is_missing(cell: &str) -> bool {
+    let cell = cell.trim();
+    cell.is_empty() || MISSING.iter().any(|word| word.eq_ignore_ascii_case(cell))
 }
 
 /// Such as $12.50, 3 kg, 31/01/2024 and 31 Jan 2024.
