@@ -25,6 +25,7 @@ use tokio::sync::oneshot;
 
 pub(super) use self::create_request::parse as parse_settings;
 pub(super) use self::unsupported::no_route;
+pub(super) use self::vectors::Sparse;
 use super::reply::Refusal;
 use super::{Daemon, Withdrawing};
 

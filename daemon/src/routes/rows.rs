@@ -1,12 +1,15 @@
 //! Between the engine's points and the binary rows of an import and an export.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
+use serde_json::value::RawValue;
 use sottovec_client::api::{self, Payload};
 use sottovec_client::rows::{Row, RowDecoder, RowError, RowLayout};
 use sottovec_collection::{Document, Import, Point, PointId};
 
 use super::json::Id;
+use super::qdrant::Sparse;
 use super::reply::Refusal;
 
 /// `None` for a kind of id that rows cannot hold.
@@ -69,12 +72,28 @@ fn point_of(row: Row<'_>, declared: &Payload) -> Result<Point, String> {
     };
     let Id(id) = row.id.try_into()?;
     let mut point = Point::new(id, row.vector.into()).with_payload(document(row.payload)?);
-    point.sparse_vectors = document(row.sparse_vectors)?;
-    let sparse = point.sparse_vectors.to_map();
-    match sparse.keys().find(|name| !declared.contains_key(*name)) {
-        Some(name) => Err(format!(
-            "the sparse vector `{name:.64}` is not among `sparse_vectors`"
-        )),
-        None => Ok(point),
+    if !row.sparse_vectors.is_empty() {
+        let text = sparse_vectors(row.sparse_vectors, declared)?;
+        point.sparse_vectors = Document::from_json(&text).map_err(|error| error.to_string())?;
     }
+    Ok(point)
+}
+
+/// Checks and sorts them as an upsert does.
+fn sparse_vectors(text: &str, declared: &Payload) -> Result<String, String> {
+    let members: BTreeMap<String, &RawValue> =
+        serde_json::from_str(text).map_err(|_| "the sparse vectors must be a JSON object")?;
+    let mut checked = BTreeMap::new();
+    for (name, vector) in members {
+        if !declared.contains_key(&name) {
+            return Err(format!(
+                "the sparse vector `{name:.64}` is not among `sparse_vectors`"
+            ));
+        }
+        checked.insert(
+            name,
+            Sparse::parse(vector).map_err(|refusal| refusal.message)?,
+        );
+    }
+    serde_json::to_string(&checked).map_err(|error| error.to_string())
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::json;
 
+use crate::collection::Collection;
 use crate::http::{Connection, request};
 use crate::support::{Daemon, Sandbox, assert_contains, f32_bytes, failed, random_rows};
 
@@ -113,25 +114,82 @@ fn a_row_with_bad_texts_creates_nothing() {
 }
 
 #[test]
+fn an_import_checks_and_sorts_sparse_vectors_as_an_upsert_does() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve("");
+    let import = |indices: [u32; 2]| {
+        let text = json!({"s": {"indices": indices, "values": [1, 2]}}).to_string();
+        let lengths = [0, text.len() as u32].map(u32::to_le_bytes).concat();
+        let row = [
+            &1f32.to_le_bytes(),
+            &lengths[..],
+            format!("{text:\0<256}").as_bytes(),
+        ]
+        .concat();
+        let target = "PUT /collections/c/import?points=1&dimension=1&payload_bytes=256";
+        request(
+            &daemon,
+            &format!("{target}&sparse_vectors=%7B%22s%22:%7B%7D%7D"),
+            row,
+        )
+    };
+    import([4, 4]).assert_refusal(400, "row 0: a sparse vector needs");
+    assert_eq!(import([4, 3]).result(), true);
+    let found = Collection::named(&daemon, "c").send(
+        "POST",
+        "/points/scroll",
+        json!({"with_vector": true}),
+    );
+    let sorted = json!({"indices": [3, 4], "values": [2.0, 1.0]});
+    assert_eq!(found.result()["points"][0]["vector"]["s"], sorted);
+}
+
+/// The head of the request that imports two rows, one with a text of that length.
+fn announced(sandbox: &Sandbox, text_bytes: usize) -> String {
+    sandbox.write_fbin("v.fbin", &random_rows(3, 2, 4));
+    let payloads = format!("{}\n{{}}", json!({"text": "x".repeat(text_bytes)}));
+    sandbox.write("p.jsonl", payloads);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let mut import = sandbox.command(&format!("import c v.fbin --payloads p.jsonl --url {url}"));
+    let mut import = import.stderr(Stdio::null()).spawn().unwrap();
+    let lines = BufReader::new(listener.accept().unwrap().0).lines();
+    let head = lines
+        .map(Result::unwrap)
+        .take_while(|line| !line.is_empty());
+    let head = Vec::from_iter(head.filter(|line| !line.starts_with("host")));
+    import.wait().unwrap();
+    head.join("\n")
+}
+
+#[test]
+fn the_client_rounds_a_payload_class_as_the_daemon_does() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve("");
+    let c = Collection::create(&daemon, "c", "Dot", 1);
+    for bytes in [11, 256, 257, 448, 449, 1025, 5000, 70_000] {
+        let text_bytes = bytes - r#"{"text":""}"#.len();
+        let point = json!({"id": 1, "vector": [1], "payload": {"text": "x".repeat(text_bytes)}});
+        c.send("PUT", "/points?wait=true", json!({"points": [point]}))
+            .result();
+        let number_after = |text: String, key: &str| {
+            let digits = text.split_once(key).unwrap().1.chars();
+            String::from_iter(digits.take_while(char::is_ascii_digit))
+        };
+        let info = request(&daemon, "GET /collections/c", "")
+            .result()
+            .to_string();
+        assert_eq!(
+            number_after(announced(&sandbox, text_bytes), "payload_bytes="),
+            number_after(info, r#""payload_class":"#),
+        );
+    }
+}
+
+#[test]
 fn an_imports_traffic_tells_only_the_payload_class() {
     let sandbox = Sandbox::new();
-    sandbox.write_fbin("v.fbin", &random_rows(3, 2, 4));
-    let announced = |text_bytes: usize| {
-        let payloads = format!("{}\n{{}}", json!({"text": "x".repeat(text_bytes)}));
-        sandbox.write("p.jsonl", payloads);
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let mut import =
-            sandbox.command(&format!("import c v.fbin --payloads p.jsonl --url {url}"));
-        let mut import = import.stderr(Stdio::null()).spawn().unwrap();
-        let lines = BufReader::new(listener.accept().unwrap().0).lines();
-        let head = lines
-            .map(Result::unwrap)
-            .take_while(|line| !line.is_empty());
-        let head = Vec::from_iter(head.filter(|line| !line.starts_with("host")));
-        import.wait().unwrap();
-        head.join("\n")
-    };
+    let announced = |text_bytes| announced(&sandbox, text_bytes);
     assert_eq!(announced(0), announced(200));
     assert_eq!(announced(1100), announced(1200));
     assert_contains(

@@ -119,14 +119,14 @@ impl Vectors {
 }
 
 #[derive(Serialize)]
-struct Sparse {
+pub(in crate::routes) struct Sparse {
     indices: Vec<u32>,
     values: Vec<f32>,
 }
 
 impl Sparse {
     /// Sorts it by index, as Qdrant does.
-    fn parse(vector: &RawValue) -> Result<Self, Refusal> {
+    pub(in crate::routes) fn parse(vector: &RawValue) -> Result<Self, Refusal> {
         #[derive(Deserialize)]
         #[serde(
             deny_unknown_fields,
