@@ -54,18 +54,28 @@ impl Atom {
     fn compare(self, other: Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Instant(a), Self::Instant(b)) => Some(a.cmp(&b)),
-            _ => self.exact_number()?.partial_cmp(&other.exact_number()?),
+            _ => match self.rounded()?.partial_cmp(&other.rounded()?)? {
+                Ordering::Equal => Some(self.rounding_loss().cmp(&other.rounding_loss())),
+                order => Some(order),
+            },
         }
     }
 
-    /// The nearest double, and what rounding to it has lost, so that pairs sort as the numbers do.
-    fn exact_number(self) -> Option<(f64, i128)> {
-        let integer = |n: i128| (n as f64, n - n as f64 as i128);
+    /// The double that is nearest to a number.
+    fn rounded(self) -> Option<f64> {
         match self {
-            Self::Natural(n) => Some(integer(n.into())),
-            Self::Negative(n) => Some(integer(n.into())),
-            Self::Float(bits) => Some((f64::from_bits(bits), 0)),
+            Self::Natural(n) => Some(n as f64),
+            Self::Negative(n) => Some(n as f64),
+            Self::Float(bits) => Some(f64::from_bits(bits)),
             _ => None,
+        }
+    }
+
+    fn rounding_loss(self) -> i128 {
+        match self {
+            Self::Natural(n) => i128::from(n) - n as f64 as i128,
+            Self::Negative(n) => i128::from(n) - n as f64 as i128,
+            _ => 0,
         }
     }
 
