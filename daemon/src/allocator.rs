@@ -4,7 +4,10 @@
 /// glibc raises its thresholds as large blocks are freed, and keeps up to eight arenas a core. What
 /// a merge has freed would then stay resident.
 #[cfg(target_env = "gnu")]
-#[expect(unsafe_code, reason = "`mallopt` has no safe binding")]
+#[expect(
+    unsafe_code,
+    reason = "`mallopt` and `malloc_trim` have no safe binding"
+)]
 pub(crate) fn return_freed_memory() {
     for (parameter, value) in [
         (libc::M_MMAP_THRESHOLD, 128 << 10),
@@ -16,6 +19,15 @@ pub(crate) fn return_freed_memory() {
         // A value that it refuses only leaves the default in place.
         unsafe { libc::mallopt(parameter, value) };
     }
+    // The threshold frees only the top of a heap, and a burst of connections leaves holes below it.
+    // Without this thread, they merely stay.
+    let _ = std::thread::Builder::new().name("trim".into()).spawn(|| {
+        loop {
+            std::thread::sleep(std::time::Duration::from_secs(10));
+            // SAFETY: `malloc_trim` takes no pointer, locks each heap, and touches only free memory.
+            unsafe { libc::malloc_trim(0) };
+        }
+    });
 }
 
 /// musl gives memory back unasked.

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::engine::Task;
 use crate::error::Cause;
@@ -11,7 +11,35 @@ use crate::{Ticket, lock};
 /// Past this, more reads are refused as busy.
 const MAX_WAITING_READS: usize = 1024;
 
-pub(super) type Read = (Box<Task>, Ticket);
+/// A read that has waited this long is refused as busy, before its client gives up, if at least so
+/// many wait behind it. With fewer, one slow request has held them up, and they soon catch up.
+const WAIT_MAX: Duration = Duration::from_secs(4);
+const OVERLOAD_READS: usize = 64;
+
+pub(super) struct Read {
+    pub(super) task: Box<Task>,
+    ticket: Ticket,
+    arrival: Instant,
+}
+
+impl Read {
+    pub(super) fn new(task: Task, ticket: Ticket) -> Self {
+        Self {
+            task: task.into(),
+            ticket,
+            arrival: Instant::now(),
+        }
+    }
+
+    /// Whether it should still be started, with so many others waiting.
+    pub(super) fn check_wanted(&self, waiting: usize) -> Result<(), Cause> {
+        if self.ticket.is_withdrawn() {
+            return Err(Cause::Withdrawn);
+        }
+        let is_overdue = waiting >= OVERLOAD_READS && self.arrival.elapsed() > WAIT_MAX;
+        (!is_overdue).then_some(()).ok_or(Cause::TooManyRequests)
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Inbox {
@@ -93,5 +121,27 @@ impl Inbox {
 impl State {
     fn has_work(&self) -> bool {
         self.is_summoned || !self.reads.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Filter;
+
+    #[test]
+    fn a_read_is_shed_only_if_it_is_old_and_many_wait() {
+        let mut read = Read::new(
+            Task::Count(Filter::default(), Box::new(drop)),
+            Ticket::new(),
+        );
+        read.arrival += 100 * WAIT_MAX;
+        assert!(read.check_wanted(MAX_WAITING_READS).is_ok());
+        read.arrival -= 102 * WAIT_MAX;
+        assert!(read.check_wanted(OVERLOAD_READS - 1).is_ok());
+        assert!(matches!(
+            read.check_wanted(OVERLOAD_READS),
+            Err(Cause::TooManyRequests)
+        ));
     }
 }

@@ -80,8 +80,8 @@ impl Live {
     }
 
     pub(crate) fn read(self: &Arc<Self>, task: Task, ticket: Ticket) {
-        if let Err((cause, Some((task, _)))) = self.post(Some((task.into(), ticket))) {
-            task.refuse(cause);
+        if let Err((cause, Some(read))) = self.post(Some(Read::new(task, ticket))) {
+            read.task.refuse(cause);
         }
     }
 

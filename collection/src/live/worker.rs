@@ -95,19 +95,16 @@ impl Worker {
     fn admit(&self, reader: &mut Reader) -> Result<(), Cause> {
         let live = &self.0;
         for _ in 0..live.inbox.waiting() {
-            let Some((task, ticket)) = reader.has_room().then(|| live.inbox.take()).flatten()
-            else {
+            let Some(read) = reader.has_room().then(|| live.inbox.take()).flatten() else {
                 break;
             };
-            if ticket.is_withdrawn() {
-                task.refuse(Cause::Withdrawn);
-            } else if live.status.is_dropped() {
-                task.refuse(Cause::Dropped);
-            } else {
-                match live.wake() {
-                    Ok(_awake) => reader.start(&live.engine, *task)?,
-                    Err(error) => task.refuse(error),
-                }
+            let wanted = match live.status.is_dropped() {
+                true => Err(Cause::Dropped),
+                false => read.check_wanted(live.inbox.waiting()),
+            };
+            match wanted.map_err(Error::from).and_then(|()| live.wake()) {
+                Ok(_awake) => reader.start(&live.engine, *read.task)?,
+                Err(error) => read.task.refuse(error),
             }
         }
         Ok(())
@@ -125,8 +122,8 @@ impl Worker {
     }
 
     fn refuse_waiting(&self, error: &Error) {
-        while let Some((task, _)) = self.0.inbox.take() {
-            task.refuse(error.clone());
+        while let Some(read) = self.0.inbox.take() {
+            read.task.refuse(error.clone());
         }
     }
 }
