@@ -1,7 +1,10 @@
 //! Product quantisation: a vector as a gain, and a byte for each run of its components.
 
+use std::iter;
 use std::ops::Range;
 
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
 use rayon::prelude::*;
 
 use crate::kernels::{Kernels, TILE_POINTS};
@@ -10,6 +13,8 @@ use crate::progress::Progress;
 
 /// The number of codewords among which a byte of a code chooses.
 pub(crate) const CODEWORDS: usize = 256;
+/// A codebook that has seen fewer shapes than this fits those alone.
+const TRAINING_SHAPES_MIN: usize = 2 * CODEWORDS;
 /// A component with less than this share of the mean energy is not worth bits.
 const NEGLIGIBLE_ENERGY: f32 = 1.0 / 64.0;
 
@@ -79,7 +84,8 @@ impl Codebook {
             .chunks_exact_mut(dimension)
             .map(Gain::extract)
             .collect();
-        let shapes = &*rows;
+        let topped_up = top_up(rows, &gains, dimension);
+        let shapes = topped_up.as_deref().unwrap_or(rows);
         let runs = choose_runs(shapes, dimension, code_bytes);
         let runs = runs.into_par_iter().map(|run| {
             let parts = shapes
@@ -180,6 +186,21 @@ fn add_scaled(sums: &mut [f32], factor: f32, values: &[f32]) {
     for (sum, value) in sums.iter_mut().zip(values) {
         *sum += factor * value;
     }
+}
+
+/// If too few `shapes` are other than zero: those, and random ones. A few points are their own
+/// centroids, and a codebook of their zero residuals could tell no later points apart.
+fn top_up(shapes: &[f32], gains: &[Gain], dimension: usize) -> Option<Vec<f32>> {
+    let rows = shapes.chunks_exact(dimension).zip(gains);
+    let telling = rows.filter(|(_, gain)| gain.0 > 0).map(|(shape, _)| shape);
+    if telling.clone().count() >= TRAINING_SHAPES_MIN {
+        return None;
+    }
+    let mut rng = StdRng::seed_from_u64(0);
+    // About normal, with the variance of a shape's components.
+    let noise = iter::repeat_with(|| (0..3).map(|_| rng.random_range(-1.0..1.0_f32)).sum());
+    let components = telling.flatten().copied().chain(noise);
+    Some(components.take(TRAINING_SHAPES_MIN * dimension).collect())
 }
 
 /// Gives each byte of a code an equal share of the components that vary. The others, such as zero

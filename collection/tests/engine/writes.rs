@@ -8,6 +8,20 @@ use sottovec_collection::{MAX_LIMIT, Profile};
 use super::*;
 
 #[test]
+fn a_model_that_was_trained_on_a_few_points_serves_those_that_follow() {
+    let database = create(&disk().device());
+    let collection = database.create("points", &settings()).unwrap();
+    // To the host these could be 1,000 points, so the next 400 do not call for training.
+    let few = numbered(0, &points(5, 1));
+    (0..200).for_each(|_| collection.upsert(&few).unwrap());
+    collection.compact().unwrap();
+    collection.upsert(&numbered(5, &points(400, 2))).unwrap();
+    collection.compact().unwrap();
+    let recall = recall(&collection, &contents(&collection).unwrap());
+    assert!(recall >= 0.97, "{recall}");
+}
+
+#[test]
 fn searches_stay_right_while_writers_grow_a_collection_through_many_merges() {
     let (device, mut options) = (SimDisk::new(64 << 20, 512, 1).device(), options());
     (options.resident_limit_bytes, options.delta_limit_bytes) = (300 << 10, Some(128 << 10));
