@@ -63,14 +63,15 @@ impl Found {
 impl Contents {
     /// The point at a position, with its `parts` if they are in memory.
     pub(crate) fn found(&self, position: NodeId, parts: Parts) -> Found {
-        let mut found = Found::new(position, self.id_at(position));
-        if let Some(row) = self.row_at(position) {
-            if parts.vector {
-                found.vector = row.vector.to_vec();
-            }
-            if parts.attachment {
-                found.attachment = row.attachment.clone();
-            }
+        let Some(row) = self.row_at(position) else {
+            return Found::new(position, self.base.ids.id_in(position));
+        };
+        let mut found = Found::new(position, row.id);
+        if parts.vector {
+            found.vector = row.vector.to_vec();
+        }
+        if parts.attachment {
+            found.attachment = row.attachment.clone();
         }
         found
     }

@@ -19,18 +19,19 @@ impl Engine {
     pub(super) fn view_matching<T>(
         &self,
         filter: Option<&Filter>,
-        look: impl Fn(&Contents, Option<NodeSet>) -> T,
+        look: impl FnOnce(&Contents, Option<NodeSet>) -> T,
     ) -> Result<T, Cause> {
         let Some(filter) = filter else {
             return self.view(|contents| look(contents, None));
         };
-        let by_columns = self.view(|contents| {
-            let matching = contents.select_by_columns(&filter.0)?;
-            Some(look(contents, Some(matching)))
+        let by_columns = self.view(|contents| match contents.select_by_columns(&filter.0) {
+            Some(matching) => Ok(look(contents, Some(matching))),
+            None => Err(look),
         })?;
-        if let Some(seen) = by_columns {
-            return Ok(seen);
-        }
+        let look = match by_columns {
+            Ok(seen) => return Ok(seen),
+            Err(unused) => unused,
+        };
         let mut turn = lock(&self.turn);
         let matching = self.select(&mut turn, filter)?;
         self.view(|contents| look(contents, Some(matching)))

@@ -71,7 +71,8 @@ impl Engine {
     }
 
     pub(super) fn count(&self, filter: &Filter) -> Result<usize, Cause> {
-        self.view_matching(Some(filter), |contents, matching| {
+        let filter = (!filter.is_empty()).then_some(filter);
+        self.view_matching(filter, |contents, matching| {
             matching.map_or(contents.points, |matching| matching.count())
         })
     }

@@ -37,7 +37,7 @@ impl Searching {
         let filter = query.filter.take();
         let (mut searching, slots) = engine
             .view_matching(filter.as_ref(), |contents, matching| {
-                Self::in_memory(contents, query.clone(), matching, engine)
+                Self::in_memory(contents, query, matching, engine)
             })??;
         if let Some(slots) = slots {
             searching.scan_snapshot(&slots)?;

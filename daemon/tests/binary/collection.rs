@@ -15,6 +15,15 @@ impl<'a> Collection<'a> {
         Self { daemon, name }
     }
 
+    /// Creates `c`, of two components under `Dot`, with a sparse vector named `bm25`.
+    pub(crate) fn with_bm25(daemon: &'a Daemon) -> Self {
+        let c = Self::named(daemon, "c");
+        let vectors = json!({"size": 2, "distance": "Dot"});
+        let settings = json!({"vectors": vectors, "sparse_vectors": {"bm25": {}}});
+        c.send("PUT", "", settings).result();
+        c
+    }
+
     #[track_caller]
     pub(crate) fn create(daemon: &'a Daemon, name: &'a str, distance: &str, size: usize) -> Self {
         let collection = Self::named(daemon, name);

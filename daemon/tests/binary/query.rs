@@ -142,14 +142,7 @@ fn each_route_that_searches_gives_the_same_hits() {
 fn a_search_that_cannot_be_honoured_is_refused_by_name() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve("");
-    let c = Collection::named(&daemon, "c");
-    let vectors = json!({"size": 2, "distance": "Dot"});
-    c.send(
-        "PUT",
-        "",
-        json!({"vectors": vectors, "sparse_vectors": {"bm25": {}}}),
-    )
-    .result();
+    let c = Collection::with_bm25(&daemon);
     let with = |field: &str, value: &str| {
         let mut query = json!({"query": [1, 2]});
         query[field] = serde_json::from_str(value).unwrap();

@@ -92,14 +92,7 @@ fn settings_are_refused_by_name_only_if_they_would_matter() {
 fn null_is_absent_and_other_kinds_of_vector_are_refused_by_name() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve("");
-    let c = Collection::named(&daemon, "c");
-    let vectors = json!({"size": 2, "distance": "Dot"});
-    c.send(
-        "PUT",
-        "",
-        json!({"vectors": vectors, "sparse_vectors": {"bm25": {}}}),
-    )
-    .result();
+    let c = Collection::with_bm25(&daemon);
     c.store([json!({"id": 1, "vector": {"": [1, 1], "bm25": null}, "payload": {"a": 1, "b": 2}})]);
     for selection in [
         json!({"include": ["a"], "exclude": null}),
