@@ -14,7 +14,8 @@ use crate::settings::{MAX_NAME_CHARS, MAX_NOTES_BYTES, MAX_POINTS};
 use crate::stored::MAX_WRITING_EPOCHS;
 use crate::tenants::MAX_TENANT_NAME_BYTES;
 use crate::{
-    MAX_EFFORT, MAX_LIMIT, MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH, MAX_SCROLL_LIMIT, PointId,
+    MAX_EFFORT, MAX_HEADER_BYTES, MAX_LIMIT, MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH,
+    MAX_RECORD_BYTES, MAX_SCROLL_LIMIT, PointId,
 };
 
 /// Why an operation failed. The message names the cause and the remedy.
@@ -139,6 +140,19 @@ pub(crate) enum Cause {
         "a collection's notes take more than {MAX_NOTES_BYTES} bytes; use fewer and shorter names"
     )]
     Notes,
+    #[error(
+        "the collection is encrypted by its client; reach it through `sottovec proxy` or the \
+         commands, with its keys"
+    )]
+    Opaque,
+    #[error("a collection's header takes more than {MAX_HEADER_BYTES} bytes; shorten it")]
+    HeaderSize,
+    #[error("a record takes more than {} MiB; split it", MAX_RECORD_BYTES >> 20)]
+    RecordSize,
+    #[error("a write of several parts is under way; try again when it has finished")]
+    NoSnapshotNow,
+    #[error("a snapshot did not have the size that was announced; report this bug")]
+    SnapshotSize,
     #[error("a tenant can have {MAX_TENANT_COLLECTIONS} collections; drop one first")]
     TooManyCollections,
     #[error("bad tenant name: use 1 to {MAX_TENANT_NAME_BYTES} ASCII letters, digits and . _ - @")]
@@ -277,6 +291,9 @@ impl Error {
             | Cause::Path { .. }
             | Cause::Filter(_)
             | Cause::ReplySize
+            | Cause::Opaque
+            | Cause::HeaderSize
+            | Cause::RecordSize
             | Cause::Disk(
                 DiskError::BadArchive(_) | DiskError::ArchiveKey | DiskError::Archive(_),
             ) => ErrorKind::Invalid,
@@ -300,7 +317,10 @@ impl Error {
             | Cause::RestoredNameTaken(_)
             | Cause::TenantExists(_)
             | Cause::KeyInUse => ErrorKind::AlreadyExists,
-            Cause::ImportRunning | Cause::TooManyRequests | Cause::MemoryInUse => ErrorKind::Busy,
+            Cause::ImportRunning
+            | Cause::NoSnapshotNow
+            | Cause::TooManyRequests
+            | Cause::MemoryInUse => ErrorKind::Busy,
             Cause::Loading => ErrorKind::Loading,
             Cause::VolumeFull { .. }
             | Cause::MemoryFull { .. }
@@ -325,6 +345,7 @@ impl Error {
             | Cause::Oram(_)
             | Cause::OramsFailed(_)
             | Cause::Nameless(_)
+            | Cause::SnapshotSize
             | Cause::LoadFailed(_)
             | Cause::MergeFailed(_)
             | Cause::BackupOfDamaged(_)

@@ -17,7 +17,9 @@ use crate::filter::{Atom, atoms_at};
 use crate::payload::{Attachment, PayloadClass};
 use crate::plan::{Tally, peak_cost};
 use crate::storage::{OWNER, Storage};
-use crate::stored::{Descriptor, Edit, Label, Manifest, Segment, Snapshot, Stored, Write};
+use crate::stored::{
+    AnyDescriptor, Descriptor, Edit, Label, Manifest, Segment, Snapshot, Stored, Write,
+};
 use crate::{Document, Filter, Metric, Options, Patch, Point, PointId, Settings};
 
 const DIMENSION: usize = 2;
@@ -73,7 +75,7 @@ pub fn instant(text: &str) -> Option<i64> {
 pub fn record(bytes: &[u8]) {
     if let Ok(label) = Label::decode(bytes) {
         assert_eq!(label.encode(), bytes);
-        if let Label::Snapshot(descriptor) = label {
+        if let Label::Snapshot(AnyDescriptor::Oblivious(descriptor)) = label {
             assert!(bytes.len() <= MAX_LABEL_BYTES);
             let _ = costs(&descriptor);
         }

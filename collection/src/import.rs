@@ -193,7 +193,7 @@ impl Import {
             &report,
         )?;
         let engine = Engine::list(&registry.storage, base, self.manifest, self.booking)?;
-        Ok(registry.add(engine)?)
+        Ok(self.claim.serve(engine)?)
     }
 
     fn check(&self, components: &[f32]) -> Result<(), Cause> {

@@ -10,7 +10,8 @@
 //! the vectors, ids or payloads, the query, the hits, what a filter says or how many points it
 //! matches, whether two queries are alike, or whether an id exists. Timing is not hidden.
 //!
-//! A [`Database`] has a [`Namespace`] of its own, and one for each [`Tenant`].
+//! A [`Database`] has a [`Namespace`] of its own, and one for each [`Tenant`]. A namespace also
+//! keeps [`OpaqueCollection`]s, for data that its client has encrypted.
 //!
 //! ```
 //! use sottovec_collection::{Database, Metric, Point, PointId, Query, Settings};
@@ -50,9 +51,12 @@ mod filter;
 pub mod fuzzing;
 mod heads;
 mod import;
+mod listed;
 mod live;
+mod member;
 mod merge;
 mod namespace;
+mod opaque;
 mod options;
 mod payload;
 mod plan;
@@ -79,7 +83,8 @@ pub use export::Export;
 pub use filter::Filter;
 pub use heads::LogHead;
 pub use import::Import;
-pub use namespace::Namespace;
+pub use namespace::{AnyCollection, Namespace};
+pub use opaque::{Checked, Loaded, MAX_HEADER_BYTES, MAX_RECORD_BYTES, OpaqueCollection, Replica};
 pub use options::Options;
 pub use payload::{Document, FieldPath, MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH, Patch, Selector};
 pub use point::{Point, PointId, VectorUpdate};

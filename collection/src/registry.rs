@@ -1,7 +1,7 @@
 //! One tenant's collections by name, and the names that are about to be taken.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use sottovec_disk::DiskError;
 
@@ -9,10 +9,12 @@ use crate::budget::Booking;
 use crate::engine::Engine;
 use crate::error::Cause;
 use crate::live::{Live, Phase, Threads};
+use crate::member::{Member, Unstarted};
+use crate::opaque::Opaque;
 use crate::settings::check_name;
 use crate::storage::{OWNER, Storage};
-use crate::stored::{Descriptor, Manifest, Stored};
-use crate::{Collection, Settings, lock};
+use crate::stored::{AnyStored, Descriptor, Manifest};
+use crate::{Collection, OpaqueCollection, Replica, Settings, lock};
 
 /// Even an empty collection takes some memory for good, which no quota on space would bound.
 pub(crate) const MAX_TENANT_COLLECTIONS: usize = 1024;
@@ -26,7 +28,7 @@ pub(crate) struct Registry {
 
 #[derive(Default)]
 struct Names {
-    collections: BTreeMap<String, Arc<Live>>,
+    collections: BTreeMap<String, Member>,
     /// Those whose manifests are damaged, by the names that stand in for theirs.
     nameless: BTreeMap<String, u32>,
     claimed: HashSet<String>,
@@ -42,14 +44,17 @@ impl Names {
 
 impl Registry {
     /// Takes over a tenant's collections. The large ones start to load.
-    pub(crate) fn open(storage: Arc<Storage>, collections: &[Stored]) -> Result<Arc<Self>, Cause> {
+    pub(crate) fn open(
+        storage: Arc<Storage>,
+        collections: &[AnyStored],
+    ) -> Result<Arc<Self>, Cause> {
         // All are booked before any is started, and nothing is written to a volume that is not
         // understood.
-        let (mut engines, mut names) = (Vec::new(), Names::default());
+        let (mut booked, mut names) = (Vec::new(), Names::default());
         for stored in collections {
             let (stored, number) = (
                 stored.clone().under(&storage.key),
-                stored.descriptor().number,
+                stored.descriptor().number(),
             );
             let manifest = match Manifest::read(&stored.manifest) {
                 Err(Cause::Disk(DiskError::Damaged(_))) => {
@@ -60,16 +65,15 @@ impl Registry {
                 }
                 manifest => manifest?,
             };
-            let booking = Booking::new(&storage.budget);
-            engines.push(Engine::new(&storage, stored, manifest, booking, None)?);
+            let (name, booking) = (manifest.name.clone(), Booking::new(&storage.budget));
+            booked.push((name, Unstarted::new(&storage, stored, manifest, booking)?));
         }
-        for engine in engines {
-            let name = engine.name.clone();
-            let live = match names.nameless.get(&name) {
-                Some(&number) => Live::new(engine, Phase::Failed(Cause::Nameless(number).into())),
-                None => Live::start(engine),
+        for (name, collection) in booked {
+            let member = match names.nameless.get(&name) {
+                Some(&number) => collection.fail(Cause::Nameless(number)),
+                None => collection.start(),
             };
-            names.collections.insert(name, live);
+            names.collections.insert(name, member);
         }
         Ok(Arc::new(Self {
             storage,
@@ -81,11 +85,31 @@ impl Registry {
     /// Wakes the small collections in the background, while memory is plentiful. Any request wakes
     /// its own, so this only saves the first one the wait.
     pub(crate) fn warm_up(&self) {
-        let small = self
-            .all()
-            .into_iter()
-            .filter(|live| live.status.check_readable().is_ok());
-        let small: Vec<_> = small.map(|live| Arc::downgrade(&live)).collect();
+        let small = self.all().into_iter().filter_map(|member| match member {
+            Member::Oblivious(live) if live.status.check_readable().is_ok() => {
+                Some(Arc::downgrade(&live))
+            }
+            _ => None,
+        });
+        self.wake_in_background(small.collect(), |live| drop(live.wake()));
+    }
+
+    /// The same for the opaque ones, of which the large start to load too.
+    pub(crate) fn warm_up_opaque<R: Replica>(&self) {
+        let mut small = Vec::new();
+        for member in self.all() {
+            match member {
+                Member::Opaque(opaque) if opaque.is_parkable() => {
+                    small.push(Arc::downgrade(&opaque));
+                }
+                Member::Opaque(opaque) => opaque.start_loading_if_large::<R>(),
+                Member::Oblivious(_) => {}
+            }
+        }
+        self.wake_in_background(small, |opaque| drop(opaque.load::<R>()));
+    }
+
+    fn wake_in_background<T: Send + Sync + 'static>(&self, small: Vec<Weak<T>>, wake: fn(Arc<T>)) {
         if small.is_empty() {
             return;
         }
@@ -93,24 +117,24 @@ impl Registry {
         let _ = self.warming.spawn("warm-up".into(), move || {
             let wanted = small.iter().take_while(|_| budget.is_half_empty());
             // A failure is logged, and met again by the next request.
-            (wanted.filter_map(|live| live.upgrade())).for_each(|live| drop(live.wake()));
+            wanted.filter_map(Weak::upgrade).for_each(wake);
         });
     }
 
     pub(crate) fn is_ready(&self) -> bool {
-        self.warming.is_idle() && self.all().iter().all(|live| !live.status.is_loading())
+        self.warming.is_idle() && self.all().iter().all(|one| !one.status().is_loading())
     }
 
     pub(crate) fn wait_until_ready(&self) {
         self.warming.wait();
-        (self.all().iter()).for_each(|live| live.status.wait_while_loading());
+        (self.all().iter()).for_each(|member| member.status().wait_while_loading());
     }
 
-    pub(crate) fn get(&self, name: &str) -> Result<Option<Arc<Live>>, Cause> {
+    pub(crate) fn get(&self, name: &str) -> Result<Option<Member>, Cause> {
         let names = lock(&self.names);
         self.storage.check_open()?;
-        if let Some(live) = names.collections.get(name) {
-            return Ok(Some(Arc::clone(live)));
+        if let Some(member) = names.collections.get(name) {
+            return Ok(Some(member.clone()));
         }
         check_name(name)?;
         names.check_all_are_named().map(|()| None)
@@ -121,20 +145,10 @@ impl Registry {
     }
 
     /// In the order of their numbers. That of their names is secret.
-    pub(crate) fn all(&self) -> Vec<Arc<Live>> {
+    pub(crate) fn all(&self) -> Vec<Member> {
         let mut all = Vec::from_iter(lock(&self.names).collections.values().cloned());
-        all.sort_unstable_by_key(|live| live.engine.number);
+        all.sort_unstable_by_key(Member::number);
         all
-    }
-
-    /// Starts serving a collection that is on the volume.
-    pub(crate) fn add(&self, engine: Arc<Engine>) -> Result<Collection, Cause> {
-        let mut names = lock(&self.names);
-        self.storage.check_open()?;
-        let live = Live::start(engine);
-        let collection = Collection::of(&live);
-        names.collections.insert(live.engine.name.clone(), live);
-        Ok(collection)
     }
 
     pub(crate) fn remove(&self, name: &str) {
@@ -147,7 +161,7 @@ impl Registry {
     pub(crate) fn cancel(&self) {
         let names = lock(&self.names);
         self.storage.start_closing();
-        (names.collections.values()).for_each(|live| live.status.set(Phase::Closed));
+        (names.collections.values()).for_each(|member| member.status().set(Phase::Closed));
     }
 
     /// Also waits for all that, and for the reads that were handed in. Says whether it had any
@@ -155,7 +169,7 @@ impl Registry {
     pub(crate) fn close(&self) -> bool {
         self.cancel();
         let collections = std::mem::take(&mut lock(&self.names).collections);
-        collections.values().for_each(|live| live.stop());
+        collections.values().for_each(Member::stop);
         self.warming.wait();
         !collections.is_empty()
     }
@@ -211,6 +225,35 @@ impl Claim {
             layout,
             class,
         ))
+    }
+
+    /// Starts serving the collection, which is on the volume now.
+    pub(crate) fn serve(&self, engine: Arc<Engine>) -> Result<Collection, Cause> {
+        let start = || Live::start(engine);
+        Ok(Collection::of(&self.enter(start, Member::Oblivious)?))
+    }
+
+    pub(crate) fn serve_opaque(&self, opaque: Arc<Opaque>) -> Result<OpaqueCollection, Cause> {
+        Ok(OpaqueCollection::of(
+            &self.enter(|| opaque, Member::Opaque)?,
+        ))
+    }
+
+    pub(crate) fn serve_restored(&self, collection: Unstarted) -> Result<(), Cause> {
+        self.enter(|| collection.start(), |member| member).map(drop)
+    }
+
+    /// Nothing is started in a registry that has been closed.
+    fn enter<T: Clone>(
+        &self,
+        start: impl FnOnce() -> T,
+        as_member: fn(T) -> Member,
+    ) -> Result<T, Cause> {
+        let mut names = lock(&self.registry.names);
+        self.registry.storage.check_open()?;
+        let started = start();
+        (names.collections).insert(self.name.clone(), as_member(started.clone()));
+        Ok(started)
     }
 }
 

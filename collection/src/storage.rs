@@ -1,17 +1,22 @@
 //! What the collections of one tenant share.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::thread;
+use std::time::Duration;
 
 use sottovec_disk::{Change, LogWriter, Scratch, StreamWriter, Streams, Volume, VolumeKey};
 
-use crate::Options;
 use crate::budget::Budget;
 use crate::error::Cause;
 use crate::stored::Inventory;
+use crate::{Options, try_lock};
 
 /// The number of the tenant that a database's own collections belong to.
 pub(crate) const OWNER: u32 = 0;
+
+/// A collection that waits for its turn to load looks this often whether it is still wanted.
+const POLLING_INTERVAL: Duration = Duration::from_millis(10);
 
 pub(crate) struct Storage {
     pub(crate) tenant: u32,
@@ -72,8 +77,17 @@ impl Storage {
         &*self.common.streams
     }
 
-    pub(crate) fn turn_to_load(&self) -> &Mutex<()> {
-        &self.common.turn_to_load
+    /// Waits until no other large collection is being loaded.
+    pub(crate) fn turn_to_load(
+        &self,
+        check_wanted: impl Fn() -> Result<(), Cause>,
+    ) -> Result<MutexGuard<'_, ()>, Cause> {
+        loop {
+            match try_lock(&self.common.turn_to_load) {
+                Some(turn) => return Ok(turn),
+                None => check_wanted().map(|()| thread::sleep(POLLING_INTERVAL))?,
+            }
+        }
     }
 
     /// What the volume holds now, for all tenants.

@@ -15,14 +15,14 @@ use crate::budget::{Booking, Cost};
 use crate::error::Cause;
 use crate::registry::Registry;
 use crate::storage::Storage;
-use crate::stored::{Label, Manifest, Stored, copy_in_pieces};
+use crate::stored::{AnyStored, Label, Manifest, Stored, copy_in_pieces};
 
 pub(crate) fn write(registry: &Registry, out: impl Write) -> Result<(), Cause> {
     // One that has been dropped since it was listed is left out.
     let own = registry
         .all()
         .into_iter()
-        .filter_map(|live| live.engine.pin().ok());
+        .filter_map(|member| member.pin().ok());
     let (own, storage) = (Vec::from_iter(own), &*registry.storage);
     // A database that has been closed lists nothing.
     storage.check_open()?;
@@ -52,13 +52,13 @@ pub(crate) fn write(registry: &Registry, out: impl Write) -> Result<(), Cause> {
     Ok(archive.0.finish()?)
 }
 
-fn room_bytes<'a>(collections: impl IntoIterator<Item = &'a Stored>) -> u64 {
+fn room_bytes<'a>(collections: impl IntoIterator<Item = &'a AnyStored>) -> u64 {
     collections.into_iter().map(Stored::room_bytes).sum()
 }
 
-fn blame(stored: &Stored) -> impl Fn(Cause) -> Cause {
+fn blame(stored: &AnyStored) -> impl Fn(Cause) -> Cause {
     |cause| match cause {
-        Cause::Disk(DiskError::Damaged(_)) => Cause::BackupOfDamaged(stored.descriptor().number),
+        Cause::Disk(DiskError::Damaged(_)) => Cause::BackupOfDamaged(stored.descriptor().number()),
         cause => cause,
     }
 }
@@ -81,7 +81,7 @@ impl<W: Write> Archive<W> {
         Ok(self.0.write(&[0; MAX_LABEL_BYTES][label.len()..])?)
     }
 
-    fn collection(&mut self, storage: &Storage, stored: &Stored) -> Result<(), Cause> {
+    fn collection(&mut self, storage: &Storage, stored: &AnyStored) -> Result<(), Cause> {
         let mut snapshot = stored.snapshot.stream.read()?;
         copy_in_pieces(storage, stored.descriptor().snapshot_bytes(), |piece| {
             snapshot.read_exact(piece)?;
@@ -94,7 +94,7 @@ impl<W: Write> Archive<W> {
     fn sealed_collections(
         &mut self,
         storage: &Storage,
-        collections: &[Stored],
+        collections: &[AnyStored],
     ) -> Result<(), Cause> {
         let streams = || collections.iter().flat_map(Stored::labelled);
         self.0.write(&room_bytes(collections).to_le_bytes())?;

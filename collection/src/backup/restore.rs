@@ -6,13 +6,14 @@ use std::sync::Arc;
 use sottovec_disk::{ArchiveReader, Change, DiskError, MAX_LABEL_BYTES, VolumeKey};
 
 use crate::budget::{Booking, Cost};
-use crate::engine::{Engine, new_collection_cost, segment_cost};
+use crate::engine::segment_cost;
 use crate::error::Cause;
+use crate::member::{Unstarted, logless_cost};
 use crate::registry::{Claim, Registry};
 use crate::storage::{OWNER, Storage};
 use crate::stored::{
-    Descriptor, Edit, History, Inventory, Label, MAX_WRITE_BYTES, Manifest, Segment, Snapshot,
-    Stored, copy_in_pieces,
+    AnyDescriptor, AnyStored, Edit, History, Inventory, Label, MAX_WRITE_BYTES, Manifest, Segment,
+    Snapshot, Stored, copy_in_pieces, unframe,
 };
 use crate::tenants::{Admission, Tenants};
 
@@ -38,8 +39,7 @@ pub(crate) fn restore(
     for (descriptor, manifest, claim, mut booking) in admitted {
         let stored = archive.collection(descriptor, &manifest, &mut booking)?;
         stored.list(&mut change);
-        let engine = Engine::new(storage, stored, manifest, booking, None)?;
-        restored.push((claim, engine));
+        restored.push((claim, Unstarted::new(storage, stored, manifest, booking)?));
     }
     let mut admission = tenants.admission();
     (0..archive.count()?).try_for_each(|_| archive.tenant(&mut admission))?;
@@ -47,7 +47,9 @@ pub(crate) fn restore(
         return Err(MALFORMED.into());
     }
     admission.commit(change)?;
-    let add = |(claim, engine): (Claim, _)| registry.add(engine).map(|_| claim.name.clone());
+    let add = |(claim, collection): (Claim, _)| {
+        (claim.serve_restored(collection)).map(|()| claim.name.clone())
+    };
     let mut names = restored
         .into_iter()
         .map(add)
@@ -55,6 +57,15 @@ pub(crate) fn restore(
     registry.warm_up();
     names.sort();
     Ok(names)
+}
+
+fn check_writes(descriptor: &AnyDescriptor, writes: &[u8]) -> Result<(), Cause> {
+    match descriptor {
+        AnyDescriptor::Oblivious(descriptor) => {
+            Edit::decode(writes, descriptor.layout.dimension()).map(drop)
+        }
+        AnyDescriptor::Opaque(_) => unframe(writes).map(drop),
+    }
 }
 
 struct Archive<'a> {
@@ -66,7 +77,7 @@ impl Archive<'_> {
     fn admit(
         &mut self,
         registry: &Arc<Registry>,
-    ) -> Result<(Descriptor, Manifest, Claim, Booking), Cause> {
+    ) -> Result<(AnyDescriptor, Manifest, Claim, Booking), Cause> {
         let Label::Snapshot(mut descriptor) = Label::decode(&self.label()?)? else {
             return Err(MALFORMED.into());
         };
@@ -76,18 +87,18 @@ impl Archive<'_> {
             Cause::AlreadyExists(name) => Cause::RestoredNameTaken(name),
             cause => cause,
         })?;
-        (descriptor.number, descriptor.tenant) = (claim.number, OWNER);
+        descriptor.renumber(claim.number, OWNER);
         let mut booking = Booking::new(&self.storage.budget);
-        booking.resize(new_collection_cost(&descriptor, &self.storage.options)?.parked())?;
+        booking.resize(logless_cost(&descriptor, &self.storage.options)?)?;
         Ok((descriptor, manifest, claim, booking))
     }
 
     fn collection(
         &mut self,
-        descriptor: Descriptor,
+        descriptor: AnyDescriptor,
         manifest: &Manifest,
         booking: &mut Booking,
-    ) -> Result<Stored, Cause> {
+    ) -> Result<AnyStored, Cause> {
         let storage = self.storage;
         let mut snapshot = storage.create_stream(descriptor.snapshot_bytes())?;
         copy_in_pieces(storage, descriptor.snapshot_bytes(), |piece| {
@@ -100,7 +111,7 @@ impl Archive<'_> {
             let cost = segment_cost(Segment::room_for(bytes)) + Cost::of_memory(bytes as u64);
             booking.resize(booking.cost() + cost)?;
             let writes = self.bytes(bytes)?;
-            Edit::decode(&writes, descriptor.layout.dimension()).map_err(|_| MALFORMED)?;
+            check_writes(&descriptor, &writes).map_err(|_| MALFORMED)?;
             segments.push(Segment::of(&writes, storage)?);
         }
         let snapshot = Snapshot { descriptor, stream };
@@ -129,8 +140,7 @@ impl Archive<'_> {
         {
             // Its epochs were those of another volume, or of this one's past.
             *history = History::default();
-            snapshot.descriptor.number = storage.next_number();
-            snapshot.descriptor.tenant = record.number;
+            (snapshot.descriptor).renumber(storage.next_number(), record.number);
         }
         admission.seat(record, collections)
     }

@@ -124,6 +124,17 @@ impl Budget {
         Ok(booking)
     }
 
+    /// Disk for a second copy of something. It is not charged to the tenant, so that one whose
+    /// space is full can still make room.
+    pub(crate) fn lend_disk(&self, bytes: u64) -> Result<Booking, Cause> {
+        let mut booking = Booking::new(&Arc::new(Self {
+            whole: Arc::clone(&self.whole),
+            tenant: None,
+        }));
+        let booked = booking.resize(Cost::of_disk(bytes));
+        booked.map(|()| booking).map_err(|cause| self.veil(cause))
+    }
+
     fn try_replace(&self, old: Cost, new: Cost) -> Result<(), Cause> {
         let Some(mut tenant) = self.tenant.as_ref().map(lock) else {
             return self.ledger().try_replace(old, new);

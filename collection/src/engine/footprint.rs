@@ -12,7 +12,7 @@ use crate::plan::{Tally, peak_cost};
 use crate::stored::{Descriptor, Stored};
 
 /// A snapshot up to this size loads in about half a second, which a request can wait for.
-const PARKABLE_BYTES_MAX: u64 = 128 << 20;
+pub(crate) const PARKABLE_BYTES_MAX: u64 = 128 << 20;
 
 /// A stream's entry in both copies of the catalogue, and its share of the spare room.
 pub(crate) const LISTING_COST: Cost = Cost::new(1 << 10, 2 << 10);
@@ -49,7 +49,8 @@ impl Footprint<'_> {
             merge_memory: if merges { column_bytes } else { 0 },
             ..Cost::of_memory(column_bytes)
         };
-        let loaded = loaded_cost(&largest, snapshots + deltas + columns, self.is_awake);
+        let contents = snapshots + deltas + columns;
+        let loaded = loaded_cost(is_parkable(&largest), contents, self.is_awake);
         Ok(loaded + streams_cost(self.stored))
     }
 
@@ -64,17 +65,17 @@ pub(super) fn is_parkable(descriptor: &Descriptor) -> bool {
     descriptor.snapshot_bytes() <= PARKABLE_BYTES_MAX
 }
 
-fn loaded_cost(descriptor: &Descriptor, contents: Cost, is_awake: bool) -> Cost {
+pub(crate) fn loaded_cost(is_parkable: bool, contents: Cost, is_awake: bool) -> Cost {
     let cost = contents + AWAKE_COST;
     PARKED_COST
-        + match is_parkable(descriptor) {
+        + match is_parkable {
             true => cost.parkable(is_awake),
             false => cost,
         }
 }
 
 /// Of all but the snapshot itself.
-fn streams_cost(stored: &Stored) -> Cost {
+pub(crate) fn streams_cost<D>(stored: &Stored<D>) -> Cost {
     let segments = stored.segments.iter().map(|segment| &segment.stream);
     let streams = iter::once(&stored.manifest).chain(segments);
     LISTING_COST
@@ -94,11 +95,12 @@ pub(crate) fn new_collection_cost(
     options: &Options,
 ) -> Result<Cost, Cause> {
     let (snapshot, _) = peak_cost(descriptor, iter::empty(), options)?;
-    Ok(loaded_cost(descriptor, snapshot, true) + LISTING_COST + segment_cost(PAGE_BYTES as u64))
+    let loaded = loaded_cost(is_parkable(descriptor), snapshot, true);
+    Ok(loaded + LISTING_COST + segment_cost(PAGE_BYTES as u64))
 }
 
 /// What a collection needs in order to be read, before its log is known.
 pub(crate) fn stored_cost(stored: &Stored, options: &Options) -> Result<Cost, Cause> {
     let (snapshot, _) = peak_cost(stored.descriptor(), iter::empty(), options)?;
-    Ok(loaded_cost(stored.descriptor(), snapshot, false) + streams_cost(stored))
+    Ok(loaded_cost(is_parkable(stored.descriptor()), snapshot, false) + streams_cost(stored))
 }

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use sottovec_disk::{Change, LogWriter};
-
 use super::footprint::{Footprint, is_parkable, segment_cost};
 use crate::budget::{Booking, Cost};
 use crate::error::Cause;
+use crate::listed::{Listed, SEGMENT_BYTES_MAX, SEGMENT_BYTES_MIN};
 use crate::payload::PayloadClass;
 use crate::plan::Tally;
 use crate::settings::check_points;
@@ -26,15 +25,9 @@ const BUDGET_SHARE: u64 = 16;
 /// One collection's columns take at most this share of the memory.
 const COLUMN_SHARE: u64 = 8;
 
-/// Each new segment costs a commit. Segments double in size between these two.
-const SEGMENT_BYTES_MIN: u64 = 64 << 10;
-const SEGMENT_BYTES_MAX: u64 = 8 << 20;
-
 pub(super) struct Journal {
     storage: Arc<Storage>,
-    stored: Stored,
-    /// Appends to the last segment, which has so many records, if this process started it.
-    writer: Option<(LogWriter, u32)>,
+    listed: Listed<Descriptor>,
     /// The writes that are being merged, and the number of segments that hold them.
     frozen: Option<(Tally, usize)>,
     active: Tally,
@@ -43,15 +36,6 @@ pub(super) struct Journal {
     is_awake: bool,
     columns: usize,
     booking: Booking,
-    state: State,
-}
-
-#[derive(Clone, Copy, Eq, PartialEq)]
-enum State {
-    Open,
-    /// An append failed, so only reopening can tell what the log holds.
-    InDoubt,
-    Dropped,
 }
 
 /// How far the merges are behind the writes, and what else a writer must know before its turn.
@@ -79,16 +63,14 @@ impl Journal {
         is_new: bool,
     ) -> Result<Self, Cause> {
         let mut journal = Self {
+            listed: Listed::new(&storage, stored),
             storage,
-            stored,
-            writer: None,
             frozen: None,
             active: Tally::default(),
             is_replayed: is_new,
             is_awake: is_new,
             columns: 0,
             booking,
-            state: State::Open,
         };
         let cost = journal.resting_cost()?;
         match is_new {
@@ -114,35 +96,20 @@ impl Journal {
     }
 
     pub(crate) fn snapshot(&self) -> &Snapshot {
-        &self.stored.snapshot
+        &self.listed.stored().snapshot
     }
 
     fn descriptor(&self) -> &Descriptor {
-        self.stored.descriptor()
+        self.listed.stored().descriptor()
     }
 
     /// The collection as of now. Later appends do not show in it.
     pub(crate) fn pin(&self) -> Result<Stored, Cause> {
-        self.check_listed().map(|()| self.pinned())
+        self.listed.pin()
     }
 
-    fn pinned(&self) -> Stored {
-        let mut stored = self.stored.clone();
-        if let Some((_, records)) = self.writer {
-            stored.close_log(records);
-        }
-        stored
-    }
-
-    /// With every record so far, unless those of an earlier process are yet to be counted.
     pub(crate) fn history(&self) -> Option<History> {
-        let mut history = self.stored.history.clone();
-        match self.writer {
-            Some((_, records)) => history.add(records),
-            None if self.stored.is_open_ended() => return None,
-            None => {}
-        }
-        Some(history)
+        self.listed.history()
     }
 
     pub(crate) fn book_for_waking(&mut self, columns: usize) -> Result<(), Cause> {
@@ -170,24 +137,19 @@ impl Journal {
         self.is_awake = false;
         if self.frozen.take().is_some() {
             // A failed merge is forgotten, so waking must tally the whole log again.
-            self.stored = self.pinned();
-            (self.writer, self.is_replayed) = (None, false);
+            self.listed.end_segment();
+            self.is_replayed = false;
         }
         self.booking.set(self.booking.cost().parked());
     }
 
-    /// Takes note of what the log was found to hold. The number of records in its last segment goes
-    /// into the catalogue, so that no later opening can find more or fewer.
+    /// Takes note of what the log was found to hold.
     pub(crate) fn replayed(&mut self, log: Tally, last_records: u32) -> Result<(), Cause> {
-        self.check_listed()?;
+        self.listed.check_listed()?;
         if self.is_replayed {
             return Ok(());
         }
-        if self.stored.is_open_ended() {
-            let mut stored = self.stored.clone();
-            stored.close_log(last_records);
-            self.commit(stored, Change::default())?;
-        }
+        self.listed.count_log(last_records)?;
         (self.active, self.is_replayed) = (log, true);
         // With less room than before the restart, it can still be read.
         let (resting, merging) = (self.resting_cost()?, self.cost(&log, !log.is_empty())?);
@@ -199,42 +161,22 @@ impl Journal {
 
     /// Makes a record durable, if there is room for it and for the merge that will take it.
     pub(crate) fn append(&mut self, record: &[u8], edits: &[Edit<'_>]) -> Result<(), Cause> {
-        self.check_writable()?;
+        self.listed.check_writable()?;
         if !self.is_replayed {
             return Err(Cause::Loading);
         }
         let active = self.active.with(record, edits);
         check_points(self.points_max(&active) as usize)?;
-        let bytes = LogWriter::record_bytes(record.len());
-        let fits = (self.writer.as_ref()).is_some_and(|(writer, _)| bytes <= writer.free_bytes());
+        let fits = self.listed.fits(record.len());
         let room = (self.active.log_bytes).clamp(SEGMENT_BYTES_MIN, SEGMENT_BYTES_MAX);
         let new_segment = (!fits).then_some(room.max(Segment::room_for(record.len())));
         let cost = self.cost(&active, true)? + new_segment.map_or_else(Cost::default, segment_cost);
         self.booking.resize(cost)?;
         if let Some(room) = new_segment {
-            self.start_segment(room)?;
+            self.listed.start_segment(room)?;
         }
-
-        let (writer, records) = self.writer.as_mut().expect("a segment has been started");
-        if let Err(error) = self.storage.unless_fenced(|| writer.append(record))? {
-            self.state = State::InDoubt;
-            return Err(error.into());
-        }
-        *records += 1;
+        self.listed.append(record)?;
         self.active = active;
-        Ok(())
-    }
-
-    fn start_segment(&mut self, room_bytes: u64) -> Result<(), Cause> {
-        let writer = self.storage.create_log(room_bytes)?;
-        let mut stored = self.pin()?;
-        stored.history.enter(self.storage.streams().epoch());
-        stored.segments.push(Segment {
-            stream: writer.stream().clone(),
-            records: None,
-        });
-        self.commit(stored, Change::default())?;
-        self.writer = Some((writer, 0));
         Ok(())
     }
 
@@ -283,32 +225,20 @@ impl Journal {
 
     /// Sets the writes so far aside for a merge. The next write starts a segment.
     pub(crate) fn freeze(&mut self) -> Result<Tally, Cause> {
-        self.check_writable()?;
+        self.listed.check_writable()?;
         let cost = self.cost(&self.active, true)?;
         self.booking.resize(cost)?;
         let tally = std::mem::take(&mut self.active);
-        self.stored = self.pin()?;
-        (self.frozen, self.writer) = (Some((tally, self.stored.segments.len())), None);
+        self.frozen = Some((tally, self.listed.end_segment()));
         Ok(tally)
     }
 
     /// Puts `merged` in the place of the snapshot and the frozen part of the log, in one commit.
     /// Returns what it replaced, which takes a while to free.
     pub(crate) fn install(&mut self, mut merged: Snapshot) -> Result<Stored, Cause> {
-        self.check_writable()?;
         merged.descriptor.effort = self.descriptor().effort;
-        let mut replaced = self.stored.clone();
         let (_, frozen_segments) = self.frozen.expect("a merge starts by freezing");
-        let stored = Stored {
-            manifest: self.stored.manifest.clone(),
-            snapshot: merged,
-            segments: replaced.segments.split_off(frozen_segments),
-            history: self.stored.history.clone(),
-        };
-        let mut change = Change::default();
-        change.remove(&replaced.snapshot.stream);
-        (replaced.segments.iter()).for_each(|segment| change.remove(&segment.stream));
-        self.commit(stored, change)?;
+        let replaced = self.listed.install(merged, frozen_segments)?;
         self.frozen = None;
         Ok(replaced)
     }
@@ -321,37 +251,20 @@ impl Journal {
     }
 
     pub(crate) fn set_effort(&mut self, effort: Option<u32>) -> Result<(), Cause> {
-        self.check_writable()?;
-        let mut stored = self.stored.clone();
-        stored.snapshot.descriptor.effort = effort;
-        self.commit(stored, Change::default())
+        let mut descriptor = self.descriptor().clone();
+        descriptor.effort = effort;
+        self.listed.set_descriptor(descriptor)
     }
 
     pub(crate) fn set_manifest(&mut self, manifest: &Manifest) -> Result<(), Cause> {
-        self.check_writable()?;
+        self.listed.check_writable()?;
         let mut booking = Booking::new(&self.storage.budget);
         booking.resize(Cost::of_disk(manifest.encode().len() as u64))?;
-        let (mut stored, mut change) = (self.stored.clone(), Change::default());
-        change.remove(&stored.manifest);
-        stored.manifest = manifest.store(&self.storage)?;
-        self.commit(stored, change)
+        self.listed.set_manifest(manifest)
     }
 
-    /// Takes the whole collection off the volume.
     pub(crate) fn remove(&mut self) -> Result<(), Cause> {
-        self.check_listed()?;
-        let mut change = Change::default();
-        self.stored.unlist(&mut change);
-        self.storage.commit(change)?;
-        self.state = State::Dropped;
-        Ok(())
-    }
-
-    fn commit(&mut self, stored: Stored, mut change: Change) -> Result<(), Cause> {
-        stored.list(&mut change);
-        self.storage.commit(change)?;
-        self.stored = stored;
-        Ok(())
+        self.listed.remove()
     }
 
     fn resting_cost(&self) -> Result<Cost, Cause> {
@@ -365,24 +278,11 @@ impl Journal {
 
     fn footprint<'a>(&'a self, active: &'a Tally) -> Footprint<'a> {
         Footprint {
-            stored: &self.stored,
+            stored: self.listed.stored(),
             frozen: self.frozen.as_ref().map(|(tally, _)| tally),
             active,
             columns: self.columns,
             is_awake: self.is_awake,
         }
-    }
-
-    fn check_listed(&self) -> Result<(), Cause> {
-        (self.state != State::Dropped)
-            .then_some(())
-            .ok_or(Cause::Dropped)
-    }
-
-    fn check_writable(&self) -> Result<(), Cause> {
-        self.check_listed()?;
-        (self.state != State::InDoubt)
-            .then_some(())
-            .ok_or(sottovec_disk::DiskError::ReadOnly.into())
     }
 }

@@ -18,7 +18,10 @@ use sottovec_annsearch::Layout;
 use sottovec_disk::Change;
 
 pub(crate) use self::filtering::MAX_INDEXES;
-pub(crate) use self::footprint::{LISTING_COST, new_collection_cost, segment_cost, stored_cost};
+pub(crate) use self::footprint::{
+    LISTING_COST, PARKABLE_BYTES_MAX, loaded_cost, new_collection_cost, segment_cost, stored_cost,
+    streams_cost,
+};
 pub(crate) use self::journal::Backlog;
 use self::journal::Journal;
 pub(crate) use self::reader::{Reader, Reply, Task};
@@ -37,7 +40,6 @@ pub(crate) struct Engine {
     pub(crate) number: u32,
     /// The collection's settings. Its capacity and lists may have changed since.
     pub(crate) layout: Layout,
-    pub(crate) name: String,
     pub(crate) notes: Arc<str>,
     pub(crate) storage: Arc<Storage>,
     /// Held by everything that changes `contents`, also across its I/O. It is locked first.
@@ -77,7 +79,6 @@ impl Engine {
         let engine = Arc::new(Self {
             number: descriptor.number,
             layout: descriptor.layout,
-            name: manifest.name.clone(),
             notes: manifest.notes.as_str().into(),
             effort: descriptor.effort.unwrap_or(0).into(),
             turn: Mutex::new(Turn {

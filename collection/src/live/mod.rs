@@ -172,6 +172,6 @@ impl Live {
 }
 
 /// The wait before a load or a merge that has failed so many times in a row is tried again.
-fn retry_pause(failures: u32) -> Duration {
+pub(crate) fn retry_pause(failures: u32) -> Duration {
     Duration::from_secs(2_u64.saturating_pow(failures - 1).min(300))
 }

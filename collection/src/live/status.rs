@@ -48,7 +48,16 @@ impl Status {
     }
 
     pub(crate) fn has_ended(&self) -> bool {
-        matches!(*lock(&self.phase), Phase::Dropped | Phase::Closed)
+        self.check_wanted().is_err()
+    }
+
+    /// Tells long work to stop, and why.
+    pub(crate) fn check_wanted(&self) -> Result<(), Cause> {
+        match *lock(&self.phase) {
+            Phase::Dropped => Err(Cause::Dropped),
+            Phase::Closed => Err(Cause::Closed),
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn wait_while_loading(&self) {

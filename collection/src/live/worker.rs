@@ -1,20 +1,17 @@
 //! The thread that serves a collection's reads while there are any. It also loads a collection that
 //! is too large for a request to wait for, and loads the ORAMs anew after any failure of theirs.
 
-use std::sync::{Arc, MutexGuard};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::{Live, Phase, retry_pause};
+use crate::Error;
 use crate::engine::Reader;
 use crate::error::Cause;
-use crate::{Error, try_lock};
 
 /// The thread ends after this long with nothing to do, so idle collections have none.
 const PATIENCE: Duration = Duration::from_millis(100);
-
-/// A collection that waits for its turn to load looks this often whether it is still wanted.
-const POLLING_INTERVAL: Duration = Duration::from_millis(10);
 
 pub(super) struct Worker(pub(super) Arc<Live>);
 
@@ -52,7 +49,7 @@ impl Worker {
         let (live, engine) = (&self.0, &self.0.engine);
         let _held = engine.hold();
         let _turn = (!engine.is_parkable())
-            .then(|| self.turn_to_load())
+            .then(|| engine.storage.turn_to_load(|| live.check_wanted()))
             .transpose()?;
         live.check_wanted()?;
         let (started, report) = (Instant::now(), |_, _| live.check_wanted());
@@ -61,18 +58,6 @@ impl Worker {
         let (number, elapsed) = (engine.number, started.elapsed());
         tracing::info!("collection {number} loaded in {elapsed:.1?}");
         Ok(())
-    }
-
-    fn turn_to_load(&self) -> Result<MutexGuard<'_, ()>, Cause> {
-        loop {
-            match try_lock(self.0.engine.storage.turn_to_load()) {
-                Some(turn) => return Ok(turn),
-                None => self
-                    .0
-                    .check_wanted()
-                    .map(|()| thread::sleep(POLLING_INTERVAL))?,
-            }
-        }
     }
 
     /// Reads until there is nothing to do, or until the ORAMs fail and must be loaded anew.

@@ -16,7 +16,7 @@ use crate::error::Cause;
 use crate::export::Export;
 use crate::payload::PayloadClass;
 use crate::storage::{OWNER, Storage};
-use crate::stored::{Descriptor, Manifest};
+use crate::stored::{AnyDescriptor, Descriptor, Manifest};
 use crate::{Metric, Options, Profile, Settings, lock};
 
 /// The first never gets a payload.
@@ -184,7 +184,10 @@ impl World {
                 Booking::new(&storage.budget),
             );
             let name = NAMES.into_iter().find(|&name| name == manifest.name);
-            let engine = Engine::new(&storage, stored, manifest, booking, None)?;
+            let AnyDescriptor::Oblivious(descriptor) = stored.descriptor().clone() else {
+                panic!("no opaque collection was made");
+            };
+            let engine = Engine::new(&storage, stored.with(descriptor), manifest, booking, None)?;
             let twin = collections.insert(name.unwrap(), (engine, Reader::default()));
             assert!(twin.is_none());
         }

@@ -40,6 +40,10 @@ impl<'a> Fields<'a> {
 }
 
 pub(crate) fn put_text(text: &str, out: &mut Vec<u8>) {
-    out.extend((text.len() as u32).to_le_bytes());
-    out.extend(text.as_bytes());
+    put_counted(text.as_bytes(), out);
+}
+
+pub(super) fn put_counted(bytes: &[u8], out: &mut Vec<u8>) {
+    out.extend((bytes.len() as u32).to_le_bytes());
+    out.extend(bytes);
 }

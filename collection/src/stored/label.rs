@@ -1,16 +1,17 @@
 //! What the volume's catalogue says about each stream.
 
-use super::{Descriptor, Fields, History, TenantRecord};
+use super::{AnyDescriptor, Descriptor, Fields, History, OpaqueDescriptor, TenantRecord};
 use crate::error::Cause;
 
 const SNAPSHOT: u8 = 1;
 const SEGMENT: u8 = 2;
 const MANIFEST: u8 = 3;
 const TENANT: u8 = 4;
+const OPAQUE_SNAPSHOT: u8 = 5;
 const UNCOUNTED: u32 = u32::MAX;
 
 pub(crate) enum Label {
-    Snapshot(Descriptor),
+    Snapshot(AnyDescriptor),
     Segment {
         collection: u32,
         records: Option<u32>,
@@ -27,7 +28,11 @@ impl Label {
     pub(crate) fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
         match self {
-            Self::Snapshot(descriptor) => {
+            Self::Snapshot(AnyDescriptor::Opaque(descriptor)) => {
+                out.push(OPAQUE_SNAPSHOT);
+                descriptor.encode(&mut out);
+            }
+            Self::Snapshot(AnyDescriptor::Oblivious(descriptor)) => {
                 out.push(SNAPSHOT);
                 descriptor.encode(&mut out);
             }
@@ -58,7 +63,8 @@ impl Label {
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Cause> {
         let fields = &mut Fields(bytes);
         let label = match fields.array()? {
-            [SNAPSHOT] => Self::Snapshot(Descriptor::decode(fields)?),
+            [SNAPSHOT] => Self::Snapshot(Descriptor::decode(fields)?.into()),
+            [OPAQUE_SNAPSHOT] => Self::Snapshot(OpaqueDescriptor::decode(fields)?.into()),
             [SEGMENT] => Self::Segment {
                 collection: fields.u32()?,
                 records: Some(fields.u32()?).filter(|&records| records != UNCOUNTED),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use sottovec_disk::{PAGE_BYTES, Stream, TAG_BYTES};
 
+use super::fields::put_counted;
 use super::{Fields, put_text};
 use crate::FieldPath;
 use crate::error::Cause;
@@ -16,6 +17,8 @@ pub(crate) struct Manifest {
     pub(crate) notes: String,
     /// The fields that have been indexed, each with the kind that its owner gave it.
     pub(crate) indexes: BTreeMap<FieldPath, String>,
+    /// Only an opaque collection has one.
+    pub(crate) header: Vec<u8>,
 }
 
 impl Manifest {
@@ -27,6 +30,7 @@ impl Manifest {
             name: name.into(),
             notes: notes.into(),
             indexes: BTreeMap::new(),
+            header: Vec::new(),
         }
     }
 
@@ -40,6 +44,9 @@ impl Manifest {
             put_text(&field.to_string(), &mut bytes);
             put_text(kind, &mut bytes);
         }
+        if !self.header.is_empty() {
+            put_counted(&self.header, &mut bytes);
+        }
         let sealed_bytes = (bytes.len() + TAG_BYTES).next_multiple_of(PAGE_BYTES);
         bytes.resize(sealed_bytes - TAG_BYTES, 0);
         bytes
@@ -50,6 +57,10 @@ impl Manifest {
         let mut manifest = Self::new(fields.text()?, fields.text()?);
         for _ in 0..fields.u32()? {
             (manifest.indexes).insert(fields.path()?, fields.text()?.into());
+        }
+        // Without a header, the padding reads as an empty one or is too short for a length.
+        if fields.0.len() >= size_of::<u32>() {
+            manifest.header = fields.counted_bytes()?.into();
         }
         Ok(manifest)
     }

@@ -3,8 +3,10 @@
 mod descriptor;
 mod fields;
 mod history;
+mod kind;
 mod label;
 mod manifest;
+mod opaque;
 mod snapshot;
 mod tenant;
 mod write;
@@ -16,8 +18,10 @@ use sottovec_disk::{Change, DiskError, LogWriter, PAGE_BYTES, Stream, VolumeKey}
 pub(crate) use self::descriptor::{Descriptor, Form};
 pub(crate) use self::fields::{Fields, put_text};
 pub(crate) use self::history::{History, MAX_WRITING_EPOCHS};
+pub(crate) use self::kind::AnyDescriptor;
 pub(crate) use self::label::Label;
 pub(crate) use self::manifest::Manifest;
+pub(crate) use self::opaque::{OpaqueDescriptor, frame, framed_bytes, unframe, visit_framed};
 pub(crate) use self::snapshot::{Record, Snapshot};
 pub(crate) use self::tenant::{KeyId, TenantRecord};
 pub(crate) use self::write::{Edit, MAX_WRITE_BYTES, Ranks, Write};
@@ -72,16 +76,18 @@ impl Segment {
 
 /// A collection's truth: a manifest, a snapshot, and the log of the writes since.
 #[derive(Clone)]
-pub(crate) struct Stored {
+pub(crate) struct Stored<D = Descriptor> {
     pub(crate) manifest: Stream,
-    pub(crate) snapshot: Snapshot,
+    pub(crate) snapshot: Snapshot<D>,
     pub(crate) segments: Vec<Segment>,
     pub(crate) history: History,
 }
 
-impl Stored {
+pub(crate) type AnyStored = Stored<AnyDescriptor>;
+
+impl<D: Clone + Into<AnyDescriptor>> Stored<D> {
     /// A collection that is new to this volume.
-    pub(crate) fn new(manifest: Stream, snapshot: Snapshot, segments: Vec<Segment>) -> Self {
+    pub(crate) fn new(manifest: Stream, snapshot: Snapshot<D>, segments: Vec<Segment>) -> Self {
         Self {
             manifest,
             snapshot,
@@ -103,8 +109,24 @@ impl Stored {
         }
     }
 
-    pub(crate) fn descriptor(&self) -> &Descriptor {
+    pub(crate) fn descriptor(&self) -> &D {
         &self.snapshot.descriptor
+    }
+
+    /// The same streams, under another descriptor.
+    pub(crate) fn with<E>(self, descriptor: E) -> Stored<E> {
+        let stream = self.snapshot.stream;
+        Stored {
+            manifest: self.manifest,
+            snapshot: Snapshot { descriptor, stream },
+            segments: self.segments,
+            history: self.history,
+        }
+    }
+
+    pub(crate) fn into_any(self) -> AnyStored {
+        let descriptor = self.descriptor().clone().into();
+        self.with(descriptor)
     }
 
     /// Its streams, to be read with its tenant's key.
@@ -121,7 +143,8 @@ impl Stored {
     }
 
     pub(crate) fn labelled(&self) -> impl Iterator<Item = (&Stream, Label)> {
-        let (descriptor, collection) = (self.descriptor().clone(), self.descriptor().number);
+        let descriptor: AnyDescriptor = self.descriptor().clone().into();
+        let collection = descriptor.number();
         let segments = self.segments.iter().map(move |segment| {
             let records = segment.records;
             let label = Label::Segment {
@@ -154,7 +177,7 @@ impl Stored {
 /// All that a volume's catalogue lists.
 pub(crate) struct Inventory {
     pub(crate) tenants: Vec<(TenantRecord, Stream)>,
-    collections_by_tenant: BTreeMap<u32, Vec<Stored>>,
+    collections_by_tenant: BTreeMap<u32, Vec<AnyStored>>,
     /// The highest number that a collection has.
     pub(crate) last_number: u32,
 }
@@ -166,7 +189,7 @@ impl Inventory {
         for (stream, label) in streams {
             match Label::decode(&label)? {
                 Label::Snapshot(descriptor) => {
-                    snapshots.insert(descriptor.number, Snapshot { descriptor, stream });
+                    snapshots.insert(descriptor.number(), Snapshot { descriptor, stream });
                 }
                 Label::Segment {
                     collection,
@@ -182,7 +205,7 @@ impl Inventory {
         let last_number = snapshots.keys().copied().max().unwrap_or(0);
         let mut collections_by_tenant = BTreeMap::<_, Vec<_>>::new();
         for (number, snapshot) in snapshots {
-            let collections = collections_by_tenant.entry(snapshot.descriptor.tenant);
+            let collections = collections_by_tenant.entry(snapshot.descriptor.tenant());
             let (manifest, history) = manifests.remove(&number).ok_or(Cause::UnknownFormat)?;
             collections.or_default().push(Stored {
                 manifest,
@@ -198,7 +221,7 @@ impl Inventory {
         })
     }
 
-    pub(crate) fn take_collections(&mut self, tenant: u32) -> Vec<Stored> {
+    pub(crate) fn take_collections(&mut self, tenant: u32) -> Vec<AnyStored> {
         (self.collections_by_tenant.remove(&tenant)).unwrap_or_default()
     }
 }

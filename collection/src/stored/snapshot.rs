@@ -14,18 +14,20 @@ const BATCH_BYTES: usize = 1 << 20;
 
 /// A collection as of its last merge.
 #[derive(Clone)]
-pub(crate) struct Snapshot {
-    pub(crate) descriptor: Descriptor,
+pub(crate) struct Snapshot<D = Descriptor> {
+    pub(crate) descriptor: D,
     pub(crate) stream: Stream,
 }
 
-impl Snapshot {
+impl<D> Snapshot<D> {
     /// That of a new collection. It takes no room.
-    pub(crate) fn empty(descriptor: Descriptor, storage: &Storage) -> Result<Self, Cause> {
+    pub(crate) fn empty(descriptor: D, storage: &Storage) -> Result<Self, Cause> {
         let stream = storage.create_stream(0)?.finish()?;
         Ok(Self { descriptor, stream })
     }
+}
 
+impl Snapshot {
     pub(crate) fn read_model(&self) -> Result<Vec<u8>, Cause> {
         let mut model = vec![0; self.descriptor.model_bytes()];
         let mut reader = self.stream.read_range(0..model.len() as u64)?;

@@ -18,7 +18,7 @@ use crate::error::Cause;
 use crate::lock;
 use crate::registry::Registry;
 use crate::storage::Storage;
-use crate::stored::{Inventory, KeyId, Stored, TenantRecord};
+use crate::stored::{AnyStored, Inventory, KeyId, TenantRecord};
 
 pub(crate) const MAX_TENANT_NAME_BYTES: usize = 64;
 
@@ -77,7 +77,7 @@ impl Admission<'_> {
     pub(crate) fn seat(
         &mut self,
         record: TenantRecord,
-        collections: Vec<Stored>,
+        collections: Vec<AnyStored>,
     ) -> Result<(), Cause> {
         let storage = &self.tenants.storage;
         Booking::new(&storage.budget).resize(SEAT_COST)?;
@@ -225,7 +225,7 @@ fn empty_stream(owner: &Storage) -> Result<Stream, Cause> {
     Ok(owner.create_stream(0)?.finish()?)
 }
 
-fn removal(seat: &Seat, collections: &[Stored]) -> Change {
+fn removal(seat: &Seat, collections: &[AnyStored]) -> Change {
     let mut change = Change::default();
     change.remove(&seat.stream);
     (collections.iter()).for_each(|stored| stored.unlist(&mut change));

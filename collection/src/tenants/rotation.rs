@@ -5,11 +5,10 @@ use sottovec_disk::{Stream, VolumeKey};
 
 use super::seat::Seat;
 use super::{ApiKey, Tenants, empty_stream, removal};
-use crate::budget::{Booking, Cost};
 use crate::error::Cause;
 use crate::lock;
 use crate::storage::Storage;
-use crate::stored::{Segment, Snapshot, Stored, TenantRecord, copy_in_pieces};
+use crate::stored::{AnyStored, Segment, Snapshot, Stored, TenantRecord, copy_in_pieces};
 
 impl Tenants {
     pub(super) fn rotate(
@@ -21,14 +20,13 @@ impl Tenants {
         let (owner, _turn) = (&*self.storage, seat.turn()?);
         self.check_unused(new_key)?;
         let old = seat.evict(owner)?;
-        // The copy is not charged to the tenant, so that one whose space is full can rotate.
-        let mut booking = Booking::new(&owner.budget);
-        booking.resize(Cost::of_disk(old.iter().map(Stored::room_bytes).sum()))?;
+        let room_bytes = old.iter().map(Stored::room_bytes).sum();
+        let _both_copies = owner.budget.lend_disk(room_bytes)?;
 
         let new_data_key = VolumeKey::generate();
         let target = owner.for_tenant(seat.record.number, &new_data_key, &owner.budget);
         let copy =
-            |stored: &Stored| copy_collection(&stored.clone().under(data_key), owner, &target);
+            |stored: &AnyStored| copy_collection(&stored.clone().under(data_key), owner, &target);
         let copies = old.iter().map(copy).collect::<Result<_, _>>()?;
         let record = TenantRecord {
             quota: seat.quota(),
@@ -54,7 +52,7 @@ impl Tenants {
     }
 }
 
-fn copy_collection(old: &Stored, owner: &Storage, target: &Storage) -> Result<Stored, Cause> {
+fn copy_collection(old: &AnyStored, owner: &Storage, target: &Storage) -> Result<AnyStored, Cause> {
     let copy_stream = |old: &Stream| {
         let (mut reader, mut writer) = (old.read()?, target.create_stream(old.text_bytes())?);
         copy_in_pieces(owner, old.text_bytes(), |piece| {

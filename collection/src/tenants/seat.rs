@@ -5,11 +5,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use sottovec_disk::{Change, Stream, VolumeKey};
 
 use crate::budget::{Booking, Budget, Cost};
-use crate::engine::{LISTING_COST, stored_cost};
+use crate::engine::LISTING_COST;
 use crate::error::Cause;
+use crate::member::listed_cost;
 use crate::registry::Registry;
 use crate::storage::Storage;
-use crate::stored::{Label, Stored, TenantRecord};
+use crate::stored::{AnyStored, Label, TenantRecord};
 use crate::{Quota, lock};
 
 /// A tenant's entry, and the memory of its namespace.
@@ -32,7 +33,7 @@ pub(crate) struct Seat {
 enum State {
     /// The bookings keep the room that the collections will need.
     Locked(
-        Vec<Stored>,
+        Vec<AnyStored>,
         #[expect(dead_code, reason = "they are held to be dropped")] Vec<Booking>,
     ),
     Open(Arc<Registry>),
@@ -44,7 +45,7 @@ impl Seat {
     pub(super) fn new(
         owner: &Storage,
         (record, stream): (TenantRecord, Stream),
-        collections: Vec<Stored>,
+        collections: Vec<AnyStored>,
     ) -> Result<Arc<Self>, Cause> {
         let seat = Self {
             budget: owner.budget.with_quota(record.quota.space_bytes),
@@ -115,7 +116,7 @@ impl Seat {
     }
 
     /// Stops all its requests and locks it, and returns its collections. The caller has the turn.
-    pub(super) fn evict(&self, owner: &Storage) -> Result<Vec<Stored>, Cause> {
+    pub(super) fn evict(&self, owner: &Storage) -> Result<Vec<AnyStored>, Cause> {
         let registry = match &*lock(&self.state) {
             State::Open(registry) => Arc::clone(registry),
             State::Locked(collections, _) => return Ok(collections.clone()),
@@ -127,10 +128,10 @@ impl Seat {
         registry.storage.fence();
         let mut collections = owner.inventory()?.take_collections(self.record.number);
         // Only memory knows how long an open segment is. The host could cut what the disk says.
-        for pinned in open.into_iter().filter_map(|live| live.engine.pin().ok()) {
-            let number = pinned.descriptor().number;
+        for pinned in open.into_iter().filter_map(|member| member.pin().ok()) {
+            let number = pinned.descriptor().number();
             let listed =
-                (collections.iter_mut()).find(|listed| listed.descriptor().number == number);
+                (collections.iter_mut()).find(|listed| listed.descriptor().number() == number);
             if let Some(listed) = listed {
                 *listed = pinned.under(&owner.key);
             }
@@ -149,11 +150,11 @@ impl Seat {
         self.registry().is_some_and(|registry| registry.close())
     }
 
-    fn lock_away(&self, owner: &Storage, collections: Vec<Stored>) -> Result<(), Cause> {
+    fn lock_away(&self, owner: &Storage, collections: Vec<AnyStored>) -> Result<(), Cause> {
         // Each is booked alone, since the memory that they wake in is shared.
         let book = |stored| {
             let mut booking = Booking::new(&self.budget);
-            booking.resize_or_keep_disk(stored_cost(stored, &owner.options)?);
+            booking.resize_or_keep_disk(listed_cost(stored, &owner.options)?);
             Ok::<_, Cause>(booking)
         };
         let bookings = collections.iter().map(book).collect::<Result<_, _>>()?;

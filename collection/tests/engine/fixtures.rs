@@ -94,3 +94,22 @@ fn a_backup_of_format_1_restores_whole() {
     database.restore(&backup[..], None).unwrap();
     assert_format_1_is_whole(&database);
 }
+
+fn assert_opaque_collections_are_whole(database: &Database) {
+    let key = ApiKey::parse(include_str!("../fixtures/format-1-opaque.api-key")).unwrap();
+    let tenants = database.tenant(&key).unwrap().namespace().unwrap();
+    assert_eq!(opaque::records(database, "ciphertext"), opaque::filling());
+    assert_eq!(opaque::records(&tenants, "own"), opaque::filling());
+}
+
+#[test]
+fn opaque_collections_of_format_1_open_and_restore_whole() {
+    let stored = include_bytes!("../fixtures/format-1-opaque.volume");
+    let (disk, database) = (disk(), create(&disk().device()));
+    disk.with_contents(|bytes| bytes[..stored.len()].copy_from_slice(stored));
+    assert_opaque_collections_are_whole(&reopen(&disk.device()));
+
+    let backup = include_bytes!("../fixtures/format-1-opaque.backup");
+    database.restore(&backup[..], None).unwrap();
+    assert_opaque_collections_are_whole(&database);
+}

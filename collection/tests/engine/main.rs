@@ -5,6 +5,7 @@ mod failures;
 mod filters;
 mod fixtures;
 mod heads;
+mod opaque;
 mod parking;
 mod payload_worlds;
 mod payloads;

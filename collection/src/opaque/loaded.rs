@@ -1,0 +1,185 @@
+//! Reading and writing an opaque collection whose replica is in memory.
+
+use std::ops::Deref;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Instant;
+
+use sottovec_disk::Stream;
+
+use super::{Checked, Opaque, Replica, Turn};
+use crate::budget::InUse;
+use crate::error::Cause;
+use crate::stored::{OpaqueDescriptor, Snapshot, frame, framed_bytes};
+use crate::{Error, ErrorKind, lock};
+
+/// A snapshot is due when the collection takes twice the room of one, and this much more.
+const SLACK_BYTES: u64 = 8 << 20;
+
+/// An [`OpaqueCollection`](crate::OpaqueCollection) with its replica. While this or a clone exists,
+/// the replica is not parked and the volume stays open, so keep it for one request.
+pub struct Loaded<R> {
+    opaque: Arc<Opaque>,
+    replica: Arc<RwLock<R>>,
+    in_use: Arc<InUse>,
+}
+
+impl<R> Clone for Loaded<R> {
+    fn clone(&self) -> Self {
+        Self {
+            opaque: Arc::clone(&self.opaque),
+            replica: Arc::clone(&self.replica),
+            in_use: Arc::clone(&self.in_use),
+        }
+    }
+}
+
+impl<R: Replica> Loaded<R> {
+    pub(super) fn new(opaque: Arc<Opaque>, replica: Arc<RwLock<R>>, in_use: InUse) -> Self {
+        Self {
+            opaque,
+            replica,
+            in_use: Arc::new(in_use),
+        }
+    }
+
+    /// The replica, between two writes. This waits while one is applied, but never for the disk.
+    /// Let go of it before any other call.
+    pub fn read(&self) -> impl Deref<Target = R> {
+        self.replica.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Checks a record, books its room, makes it durable and applies it, and returns the replica's
+    /// reply. If it fails with [`Internal`](ErrorKind::Internal), the record may still be there
+    /// when the volume is next opened.
+    ///
+    /// Writes take turns, with each other and with snapshots. A write starts a snapshot in the
+    /// background once that would halve the room that the collection takes.
+    pub fn write(&self, record: &[u8]) -> Result<Vec<u8>, R::Error> {
+        let mut turn = lock(&self.opaque.turn);
+        self.opaque.status.check_loaded()?;
+        let checked = self.read().check(record)?;
+        let mut admitted = self.admit(record, &checked);
+        // A snapshot gives back the room of the log, and of all that it has undone.
+        let lacks_room = (admitted.as_ref()).is_err_and(|error| error.kind() == ErrorKind::NoRoom);
+        if lacks_room && self.has_log() && self.replace_records(&mut turn).is_ok() {
+            admitted = self.admit(record, &checked);
+        }
+        let reply = admitted.map(|()| {
+            let mut replica = self.replica.write().unwrap_or_else(PoisonError::into_inner);
+            replica.apply(checked.change)
+        });
+        self.settle();
+        if self.wants_snapshot(&turn) {
+            self.start_snapshot();
+        }
+        Ok(reply?)
+    }
+
+    /// Replaces all records by the replica's snapshot, atomically. Reads go on meanwhile.
+    pub fn compact(&self) -> Result<(), Error> {
+        let mut turn = lock(&self.opaque.turn);
+        self.opaque.status.check_loaded()?;
+        match self.has_log() {
+            true => self.replace_records(&mut turn),
+            false => Ok(()),
+        }
+    }
+
+    fn admit(&self, record: &[u8], checked: &Checked<R::Change>) -> Result<(), Error> {
+        let memory_bytes = self.read().memory_bytes() + checked.memory_bytes;
+        let framed = checked.must_be_stored.then(|| frame(record)).transpose()?;
+        Ok(self.opaque.with_journal(|journal| match &framed {
+            Some(framed) => journal.append(framed, memory_bytes),
+            None => journal.book_replica(memory_bytes),
+        })?)
+    }
+
+    fn settle(&self) {
+        let memory_bytes = self.read().memory_bytes();
+        lock(&self.opaque.journal).settle(memory_bytes);
+    }
+
+    fn has_log(&self) -> bool {
+        let journal = lock(&self.opaque.journal);
+        !journal.listed.stored().segments.is_empty()
+    }
+
+    fn wants_snapshot(&self, turn: &Turn) -> bool {
+        let (stored_bytes, replica) = (lock(&self.opaque.journal).stored_bytes(), self.read());
+        let due_bytes = (2 * snapshot_bytes(&*replica)).max(turn.failed_snapshot_bytes);
+        stored_bytes > due_bytes + SLACK_BYTES && replica.snapshot().is_some()
+    }
+
+    fn start_snapshot(&self) {
+        let (this, number) = (self.clone(), self.opaque.number);
+        let snapshot = move || {
+            let mut turn = lock(&this.opaque.turn);
+            // Other writes may have had the turn first.
+            if this.wants_snapshot(&turn) {
+                // A failure is logged, and harms no write.
+                let _ = this.replace_records(&mut turn);
+            }
+        };
+        let name = format!("merge-{number}");
+        if let Err(cause) = self.opaque.threads.spawn(name, snapshot) {
+            tracing::error!("collection {number}: {cause}");
+        }
+    }
+
+    fn replace_records(&self, turn: &mut Turn) -> Result<(), Error> {
+        let (opaque, started) = (&self.opaque, Instant::now());
+        let cause = match self.write_and_install_snapshot() {
+            Ok(()) => {
+                let (number, elapsed) = (opaque.number, started.elapsed());
+                tracing::info!("collection {number} merged in {elapsed:.1?}");
+                turn.failed_snapshot_bytes = 0;
+                return Ok(());
+            }
+            Err(cause @ Cause::NoSnapshotNow) => return Err(cause.into()),
+            Err(cause) => cause,
+        };
+        opaque.status.check_loaded()?;
+        let error = Error::from(Cause::MergeFailed(cause.into()));
+        tracing::error!("collection {}: {error}", opaque.number);
+        turn.failed_snapshot_bytes = lock(&opaque.journal).stored_bytes();
+        Err(error)
+    }
+
+    /// The caller has the turn, so no writer waits for the replica and holds up its readers.
+    fn write_and_install_snapshot(&self) -> Result<(), Cause> {
+        let (opaque, replica) = (&self.opaque, self.read());
+        let records = replica.snapshot().ok_or(Cause::NoSnapshotNow)?;
+        let descriptor = OpaqueDescriptor {
+            snapshot_bytes: snapshot_bytes(&*replica),
+            memory_bytes: replica.memory_bytes(),
+            ..lock(&opaque.journal).descriptor()
+        };
+        opaque.status.check_wanted()?;
+        let room_bytes = Stream::sealed_bytes(descriptor.snapshot_bytes);
+        let _both_copies = opaque.storage.budget.lend_disk(room_bytes)?;
+        let stream = self.store(records, descriptor.snapshot_bytes)?;
+        drop(opaque.with_journal(|journal| journal.install(Snapshot { descriptor, stream }))?);
+        lock(&opaque.journal).settle(descriptor.memory_bytes);
+        Ok(())
+    }
+
+    fn store(&self, records: impl Iterator<Item = Vec<u8>>, bytes: u64) -> Result<Stream, Cause> {
+        let (mut writer, mut left_bytes) = (self.opaque.storage.create_stream(bytes)?, bytes);
+        for record in records {
+            self.opaque.status.check_wanted()?;
+            let framed = frame(&record)?;
+            left_bytes =
+                (left_bytes.checked_sub(framed.len() as u64)).ok_or(Cause::SnapshotSize)?;
+            writer.write(&framed)?;
+        }
+        match left_bytes {
+            0 => Ok(writer.finish()?),
+            _ => Err(Cause::SnapshotSize),
+        }
+    }
+}
+
+fn snapshot_bytes(replica: &impl Replica) -> u64 {
+    let (records, bytes) = replica.snapshot_size();
+    framed_bytes(records, bytes)
+}
