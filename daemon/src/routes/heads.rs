@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, HeaderName};
 use axum::middleware::Next;
 use axum::response::Response;
 use sottovec_client::wire::{self, HEAD_HEADER, LOG_HEAD_HEADER, TENANT_HEADER};
-use sottovec_collection::{Collection, LogHead, Tenant};
+use sottovec_collection::{AnyCollection, LogHead, Tenant};
 use sottovec_disk::Head;
 
 use super::reply::{Refusal, Stopwatch};
@@ -50,7 +50,7 @@ pub(super) async fn check_log(
     let is_concerned = request.headers().contains_key(HEAD_HEADER)
         && request.uri().path().starts_with("/collections/");
     let name = parameters.iter().flatten().next().filter(|_| is_concerned);
-    let find = || caller.namespace().collection(name?.1).ok();
+    let find = || caller.namespace().find(name?.1).ok();
     let before = find();
     if let Some(collection) = &before
         && let Err(refusal) = check(collection, request.headers()).await
@@ -73,7 +73,7 @@ pub(super) async fn check_log(
     response
 }
 
-async fn check(collection: &Collection, headers: &HeaderMap) -> Result<(), Refusal> {
+async fn check(collection: &AnyCollection, headers: &HeaderMap) -> Result<(), Refusal> {
     let Some(seen) = parse(headers, LOG_HEAD_HEADER, wire::LogHead::parse)? else {
         return Ok(());
     };

@@ -35,6 +35,7 @@ struct Parameters {
     #[serde(default)]
     profile: api::Profile,
     hint_bytes: Option<usize>,
+    backend: Option<String>,
     /// Whether each row starts with an id.
     #[serde(default)]
     ids: bool,
@@ -181,6 +182,7 @@ impl Parameters {
         let creation = json!({
             "vectors": {&self.vector_name: {"size": self.dimension, "distance": self.distance}},
             "sparse_vectors": self.sparse_vectors()?,
+            "backend": self.backend,
             "profile": self.profile,
             "hint_bytes": self.hint_bytes,
             "payload_bytes": self.payload_bytes,

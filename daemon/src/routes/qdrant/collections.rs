@@ -21,7 +21,7 @@ pub(super) async fn list(caller: Caller) -> Response {
 
 pub(super) async fn exists(caller: Caller, name: NameInPath) -> Response {
     respond(async {
-        match caller.namespace().collection(&collection_name(name)?) {
+        match caller.namespace().find(&collection_name(name)?) {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
             found => Ok(json!({"exists": found.is_ok()})),
         }

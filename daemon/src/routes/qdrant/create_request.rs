@@ -19,6 +19,7 @@ const VECTORS_EXAMPLE: &str = r#"{"size": 384, "distance": "Cosine"}"#;
 #[serde(default, deny_unknown_fields, bound(deserialize = "'de: 'a"))]
 struct Fields<'a> {
     vectors: Field<'a>,
+    backend: Field<'a>,
     profile: Field<'a>,
     hint_bytes: Field<'a>,
     payload_bytes: Field<'a>,
@@ -59,6 +60,12 @@ struct VectorFields<'a> {
 
 pub(in crate::routes) fn parse(body: &[u8]) -> Result<Settings, Refusal> {
     let fields: Fields = json::object(body, &format!(r#"{{"vectors": {VECTORS_EXAMPLE}}}"#))?;
+    if fields.backend.is_other_than("oblivious") {
+        return Err(Refusal::invalid(
+            "any `backend` but \"oblivious\" is encrypted by the client; create the collection \
+             through `sottovec proxy`, or with `sottovec import --backend`",
+        ));
+    }
     let is_custom = fields.sharding_method.is_other_than("auto");
     json::refuse_used([
         ("a custom `sharding_method`", is_custom),
