@@ -12,7 +12,7 @@ use crate::error::Cause;
 use crate::stored::{OpaqueDescriptor, Snapshot, frame, framed_bytes};
 use crate::{Error, ErrorKind, lock};
 
-/// A snapshot is due when the collection takes twice the room of one, and this much more.
+/// No snapshot is due that would free less than this.
 const SLACK_BYTES: u64 = 8 << 20;
 
 /// An [`OpaqueCollection`](crate::OpaqueCollection) with its replica. While this or a clone exists,
@@ -53,7 +53,7 @@ impl<R: Replica> Loaded<R> {
     /// when the volume is next opened.
     ///
     /// Writes take turns, with each other and with snapshots. A write starts a snapshot in the
-    /// background once that would halve the room that the collection takes.
+    /// background once that would free half of the collection's disk, or a third of its memory.
     pub fn write(&self, record: &[u8]) -> Result<Vec<u8>, R::Error> {
         let mut turn = lock(&self.opaque.turn);
         self.opaque.status.check_loaded()?;
@@ -105,9 +105,13 @@ impl<R: Replica> Loaded<R> {
     }
 
     fn wants_snapshot(&self, turn: &Turn) -> bool {
-        let (stored_bytes, replica) = (lock(&self.opaque.journal).stored_bytes(), self.read());
-        let due_bytes = (2 * snapshot_bytes(&*replica)).max(turn.failed_snapshot_bytes);
-        stored_bytes > due_bytes + SLACK_BYTES && replica.snapshot().is_some()
+        let (journal, replica) = (lock(&self.opaque.journal), self.read());
+        let (stored_bytes, booked_bytes) =
+            (journal.stored_bytes(), journal.descriptor().memory_bytes);
+        let wastes_disk = stored_bytes > 2 * snapshot_bytes(&*replica) + SLACK_BYTES;
+        let wastes_memory = booked_bytes > replica.memory_bytes() / 2 * 3 + SLACK_BYTES;
+        let may_retry = stored_bytes >= turn.retry_snapshot_at_bytes;
+        (wastes_disk || wastes_memory) && may_retry && replica.snapshot().is_some()
     }
 
     fn start_snapshot(&self) {
@@ -132,7 +136,7 @@ impl<R: Replica> Loaded<R> {
             Ok(()) => {
                 let (number, elapsed) = (opaque.number, started.elapsed());
                 tracing::info!("collection {number} merged in {elapsed:.1?}");
-                turn.failed_snapshot_bytes = 0;
+                turn.retry_snapshot_at_bytes = 0;
                 return Ok(());
             }
             Err(cause @ Cause::NoSnapshotNow) => return Err(cause.into()),
@@ -141,7 +145,7 @@ impl<R: Replica> Loaded<R> {
         opaque.status.check_loaded()?;
         let error = Error::from(Cause::MergeFailed(cause.into()));
         tracing::error!("collection {}: {error}", opaque.number);
-        turn.failed_snapshot_bytes = lock(&opaque.journal).stored_bytes();
+        turn.retry_snapshot_at_bytes = lock(&opaque.journal).stored_bytes() + SLACK_BYTES;
         Err(error)
     }
 

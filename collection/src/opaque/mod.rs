@@ -47,8 +47,8 @@ pub(crate) struct Opaque {
 
 #[derive(Default)]
 struct Turn {
-    /// The collection's size when its last snapshot failed, or 0.
-    failed_snapshot_bytes: u64,
+    /// After a snapshot has failed, the next waits until the collection has grown to this.
+    retry_snapshot_at_bytes: u64,
 }
 
 impl Opaque {

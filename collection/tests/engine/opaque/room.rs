@@ -10,6 +10,15 @@ fn with_memory(bytes: u64) -> Options {
     options
 }
 
+/// Waits for work in the background. The limit only keeps a failure from being a hang.
+fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
+    let found = (0..60_000).find_map(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+        attempt()
+    });
+    found.expect("it never happened")
+}
+
 fn stored_bytes(namespace: &Namespace) -> usize {
     handle(namespace, NAME).stored_bytes().unwrap() as usize
 }
@@ -22,9 +31,7 @@ fn records_that_are_undone_are_replaced_in_the_background() {
     let record = vec![1; 9 * MIB];
     write(&database, NAME, &record).unwrap();
     write(&database, NAME, POP).unwrap();
-    while stored_bytes(&database) > MIB {
-        std::thread::yield_now();
-    }
+    eventually(|| (stored_bytes(&database) < MIB).then_some(()));
     drop(database);
     assert_eq!(records(&reopen(&device), NAME), filling());
 }
@@ -101,16 +108,23 @@ fn a_large_one_keeps_its_memory_and_loads_in_the_background() {
     let recorder = device.record();
     assert_eq!(records(&database, NAME), [HEAVY]);
     assert!(recorder.take().is_empty());
+}
 
-    // Until a snapshot, a load would pass through the larger size again.
-    write(&database, NAME, POP).unwrap();
+#[test]
+fn memory_that_was_freed_stays_booked_until_the_snapshot_that_follows() {
+    let database = create_with(&disk().device(), &with_memory(HEAVY_BYTES * 3 / 2));
+    database.create_opaque("other", HEADER).unwrap();
+    database.create_opaque(NAME, HEADER).unwrap();
+    for record in [UNFINISHED, HEAVY, POP] {
+        write(&database, NAME, record).unwrap();
+    }
     assert_refused(
         write(&database, "other", HEAVY),
         ErrorKind::NoRoom,
         "memory",
     );
-    load(&database, NAME).unwrap().compact().unwrap();
-    write(&database, "other", HEAVY).unwrap();
+    write(&database, NAME, POP).unwrap();
+    eventually(|| write(&database, "other", HEAVY).ok());
 }
 
 #[test]
@@ -124,10 +138,9 @@ fn a_large_one_that_fails_to_load_says_why() {
 
     let database = reopen_with(&device, &with_memory(HEAVY_BYTES / 2));
     assert!(load(&database, NAME).is_err());
-    database.wait_until_ready();
-    let failure = (0..).find_map(|_| {
+    let failure = eventually(|| {
         let error = load(&database, NAME).err();
         error.filter(|error| error.kind() != ErrorKind::Loading)
     });
-    assert_refused::<()>(Err(failure.unwrap()), ErrorKind::NoRoom, "--memory");
+    assert_refused::<()>(Err(failure), ErrorKind::NoRoom, "--memory");
 }
