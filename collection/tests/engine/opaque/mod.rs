@@ -4,6 +4,9 @@ mod durability;
 mod room;
 mod tenants;
 
+use std::sync::Barrier;
+use std::thread;
+
 use sottovec_collection::{
     AnyCollection, Checked, Loaded, MAX_HEADER_BYTES, MAX_RECORD_BYTES, Namespace,
     OpaqueCollection, Replica,
@@ -24,6 +27,9 @@ const BAD: &[u8] = b"bad";
 const UNFINISHED: &[u8] = b"unfinished";
 /// While this is on top, the snapshot is shorter than announced.
 const MISCOUNTED: &[u8] = b"miscounted";
+/// A snapshot that comes to this meets [`PAUSED`] twice.
+const PAUSE: &[u8] = b"pause";
+static PAUSED: Barrier = Barrier::new(2);
 /// Claims much memory, which makes the collection a large one.
 const HEAVY: &[u8] = b"heavy";
 const HEAVY_BYTES: u64 = 200 << 20;
@@ -85,7 +91,13 @@ impl Replica for Stack {
     }
 
     fn snapshot(&self) -> Option<impl Iterator<Item = Vec<u8>>> {
-        (!self.ends_with(UNFINISHED)).then(|| self.0.iter().cloned())
+        let records = self.0.iter().cloned().inspect(|record| {
+            if record == PAUSE {
+                PAUSED.wait();
+                PAUSED.wait();
+            }
+        });
+        (!self.ends_with(UNFINISHED)).then_some(records)
     }
 
     fn snapshot_size(&self) -> (u64, u64) {
@@ -212,6 +224,23 @@ fn small_records_share_commits() {
     let before = database.head().generation;
     (0..400).for_each(|_| drop(write(&database, NAME, b"small").unwrap()));
     assert_eq!(database.head().generation - before, 5);
+}
+
+#[test]
+fn reads_go_on_during_a_snapshot_and_a_write_follows_it() {
+    let device = disk().device();
+    let database = create(&device);
+    database.create_opaque(NAME, HEADER).unwrap();
+    write(&database, NAME, PAUSE).unwrap();
+    thread::scope(|scope| {
+        scope.spawn(|| load(&database, NAME).unwrap().compact().unwrap());
+        PAUSED.wait();
+        scope.spawn(|| write(&database, NAME, b"later").unwrap());
+        (0..1_000).for_each(|_| assert_eq!(records(&database, NAME), [PAUSE]));
+        PAUSED.wait();
+    });
+    drop(database);
+    assert_eq!(records(&reopen(&device), NAME), [PAUSE, b"later"]);
 }
 
 #[test]

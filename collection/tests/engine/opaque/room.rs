@@ -13,7 +13,7 @@ fn with_memory(bytes: u64) -> Options {
 /// Waits for work in the background. The limit only keeps a failure from being a hang.
 fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
     let found = (0..60_000).find_map(|_| {
-        std::thread::sleep(std::time::Duration::from_millis(1));
+        thread::sleep(std::time::Duration::from_millis(1));
         attempt()
     });
     found.expect("it never happened")
