@@ -41,23 +41,32 @@ impl Centroids {
             .take(count * dimension)
             .collect();
         first.resize(count * dimension, 0.0);
-        let mut centroids = Self::new(first, dimension);
-        let tile_values = TILE_POINTS * dimension;
+        Self::new(first, dimension).refined(points, ITERATIONS, progress)
+    }
+
+    fn refined(self, points: &[f32], rounds: usize, progress: &Progress<'_>) -> Option<Self> {
+        (0..rounds).try_fold(self, |centroids, _| {
+            let assigned = centroids.assign(points, progress)?;
+            Some(centroids.moved_to_means(points, &assigned))
+        })
+    }
+
+    fn assign(&self, points: &[f32], progress: &Progress<'_>) -> Option<Vec<u32>> {
+        let (dimension, tile_values) = (self.dimension, TILE_POINTS * self.dimension);
         let mut assigned = vec![[0; TILE_POINTS]; points.len().div_ceil(tile_values)];
-        for _ in 0..ITERATIONS {
-            let tasks = points
-                .par_chunks(TILES_PER_TASK * tile_values)
-                .zip(assigned.par_chunks_mut(TILES_PER_TASK));
-            tasks.try_for_each(|(points, assigned)| {
-                // Tiles are made anew each time, as keeping them would double the memory.
-                for (rows, assigned) in points.chunks(tile_values).zip(&mut *assigned) {
-                    *assigned = centroids.nearest(&tile(rows, dimension));
-                }
-                progress.advance(assigned.len() * dimension * count)
-            })?;
-            centroids = centroids.moved_to_means(points, assigned.as_flattened());
-        }
-        Some(centroids)
+        let tasks = points
+            .par_chunks(TILES_PER_TASK * tile_values)
+            .zip(assigned.par_chunks_mut(TILES_PER_TASK));
+        tasks.try_for_each(|(points, assigned)| {
+            // Tiles are made anew each time, as keeping them would double the memory.
+            for (rows, assigned) in points.chunks(tile_values).zip(&mut *assigned) {
+                *assigned = self.nearest(&tile(rows, dimension));
+            }
+            progress.advance(assigned.len() * self.values.len())
+        })?;
+        let mut assigned = assigned.into_flattened();
+        assigned.truncate(points.len() / dimension);
+        Some(assigned)
     }
 
     /// How far [`Self::train`] advances its progress.
@@ -130,6 +139,25 @@ impl Centroids {
             }
         }
     }
+}
+
+/// Moves `centroids` by so many of Lloyd's rounds. Both they and `points` are given row by row.
+pub fn refine_centroids(
+    centroids: Vec<f32>,
+    points: &[f32],
+    dimension: usize,
+    rounds: usize,
+) -> Vec<f32> {
+    let refined =
+        Centroids::new(centroids, dimension).refined(points, rounds, &Progress::unobserved());
+    refined.expect("only an observer cancels").values
+}
+
+/// The number of the first of the nearest `centroids`, for each of `points`.
+pub fn nearest_centroids(centroids: &[f32], points: &[f32], dimension: usize) -> Vec<u32> {
+    let assigned =
+        Centroids::new(centroids.into(), dimension).assign(points, &Progress::unobserved());
+    assigned.expect("only an observer cancels")
 }
 
 /// Transposes up to [`TILE_POINTS`] rows. Missing points are zero.

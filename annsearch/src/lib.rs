@@ -81,6 +81,7 @@ mod space;
 pub use build::{Built, build};
 pub use format::CorruptIndex;
 pub use index::{Index, IndexLoader};
+pub use kmeans::{nearest_centroids, refine_centroids};
 pub use layout::{Layout, LayoutError, MAX_DIMENSION, Start};
 pub use metric::{Metric, Score};
 pub use node_set::NodeSet;

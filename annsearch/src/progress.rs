@@ -36,7 +36,6 @@ impl<'a> Progress<'a> {
         }
     }
 
-    #[cfg(test)]
     pub(crate) fn unobserved() -> Self {
         Self::new(&|_, _| ControlFlow::Continue(()), BuildStage::Training, 1)
     }

@@ -1,0 +1,48 @@
+//! Where a search's time and bytes went.
+
+use std::time::{Duration, Instant};
+
+/// What one search cost. Its stages need not add up to its wall time: a client unmasks while it
+/// waits for the server.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Costs {
+    /// Preparing and encrypting the query.
+    pub encode: Duration,
+    /// Choosing the clusters.
+    pub route: Duration,
+    /// Scoring them, by the server's own account.
+    pub server_compute: Duration,
+    /// Parsing the reply and checking its ranges.
+    pub decompress: Duration,
+    /// Turning it into scores.
+    pub decode: Duration,
+    /// Dropping deleted rows and picking the best.
+    pub merge: Duration,
+    /// Freivalds' check.
+    pub verify: Duration,
+    /// The round trips, less the server's scoring.
+    pub network: Duration,
+    /// Fetching the attachments and vectors of the hits.
+    pub fetch: Duration,
+    /// The number of clusters probed.
+    pub clusters: usize,
+    /// The number of rows in them.
+    pub rows: usize,
+    /// Their ciphertext, as it was uploaded.
+    pub scanned_bytes: usize,
+    /// The encrypted query alone.
+    pub query_bytes: usize,
+    /// The bodies of its requests: the query, the index's id, and the list of clusters.
+    pub sent_bytes: usize,
+    /// The bodies of their replies.
+    pub received_bytes: usize,
+}
+
+/// Adds the time that `work` takes to `stage`.
+pub(crate) fn timed<T>(stage: &mut Duration, work: impl FnOnce() -> T) -> T {
+    let started = Instant::now();
+    let outcome = work();
+    *stage += started.elapsed();
+    outcome
+}

@@ -1,0 +1,56 @@
+//! Vector search on a server that holds no key: Plaintext, SAP, EMVP, BNTM and sealed download.
+//!
+//! The client's [`Index`] has the keys and a manifest. It routes each row and each query through
+//! centroids of its own, and encrypts them. The server's [`Table`] stores the clusters and scores
+//! those that it is told to.
+//!
+//! Under every backend the server learns the dimension, the sizes of the clusters, the cluster of
+//! each insert, the clusters that each query probes, the size class of each attachment, and the rows
+//! whose attachments are fetched. `docs/backends.md` says what more it learns under each. Timing and
+//! the client's memory accesses are not hidden, and all security levels are estimates.
+//!
+//! This crate does no I/O. An index reaches its table through a [`Link`], and makes its manifest
+//! durable through a [`Journal`].
+//!
+//! ```
+//! use sottovec_cryptoschemes::{Backend, Index, Local, Metric, Point, Search, Settings, Table};
+//!
+//! let index = Index::create(&Settings::new(Backend::Emvp, Metric::Euclid, 2))?;
+//! let server = Local::new(Table::new(&index.header())?);
+//! let mut journal = Vec::new();
+//!
+//! let town = |id, x, y| Ok(Point::new([id; 17], vec![x, y]));
+//! let towns = [town(1, 0.0, 0.0), town(2, 3.0, 4.0)];
+//! index.writer(&server, &mut journal)?.upsert(towns)?;
+//!
+//! let (hits, _costs) = index.search(&server, &Search::new(vec![3.0, 5.0], 1))?;
+//! assert_eq!(hits[0].point.id, [2; 17]);
+//! assert!((hits[0].score - 1.0).abs() < 1e-3);
+//! # Ok::<(), sottovec_cryptoschemes::Error>(())
+//! ```
+
+mod best;
+mod codec;
+mod codes;
+mod costs;
+mod error;
+mod index;
+mod keys;
+mod link;
+mod math;
+mod message;
+mod schemes;
+mod server;
+mod settings;
+mod slots;
+
+pub use codes::{BntmCode, EmvpCode};
+pub use costs::Costs;
+pub use error::{Error, ErrorKind};
+pub use index::{Hit, Index, Journal, Parts, Point, PointId, Search, Status, Writer};
+pub use keys::IndexId;
+pub use link::{Link, Local, Reply, Route};
+pub use message::MESSAGE_BYTES_MAX;
+pub use server::{CheckedWrite, Table};
+pub use settings::{Backend, Profile, Settings};
+pub use sottovec_annsearch::Metric;

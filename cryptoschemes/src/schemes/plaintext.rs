@@ -1,0 +1,94 @@
+//! No encryption of vectors at all: the baseline of the others.
+
+use super::{ClientHalf, Decoded, Encrypted, Gauge, Pending, Row, Segment, ranked};
+use crate::costs::timed;
+use crate::error::Cause;
+use crate::keys::Salt;
+use crate::message::Run;
+use crate::server::RankedShape;
+use crate::{Costs, PointId, Settings};
+
+pub(super) struct Plaintext {
+    dimension: usize,
+    shape: RankedShape,
+}
+
+impl Plaintext {
+    pub(super) fn new(settings: &Settings) -> Self {
+        Self {
+            dimension: settings.dimension,
+            shape: RankedShape::new(settings.backend, settings.profile, settings.dimension),
+        }
+    }
+}
+
+impl ClientHalf for Plaintext {
+    fn columns_and_block(&self) -> (usize, usize) {
+        (self.dimension, self.dimension)
+    }
+
+    fn segment_bytes(&self, rows: usize) -> usize {
+        rows * self.shape.row_bytes()
+    }
+
+    fn prepare(&self, id: &PointId, vector: &[f32], _: f32) -> Row {
+        Row {
+            bytes: [bytemuck::cast_slice(vector), &id[..]].concat(),
+            gauge: Gauge::default(),
+        }
+    }
+
+    fn vector(&self, row: &Row, _: f32) -> Vec<f32> {
+        self.shape.read_vector(&row.bytes)
+    }
+
+    fn encrypt(&self, _: usize, _: &Salt, rows: &[&Row]) -> Encrypted {
+        ranked::join(rows)
+    }
+
+    fn decrypt(&self, _: usize, _: &[Segment], ciphertext: &[u8]) -> Result<Vec<Vec<u8>>, Cause> {
+        ranked::split(self.shape, ciphertext)
+    }
+
+    fn encode(&self, query: &[f32], limit: usize, _: f32) -> Box<dyn Pending + '_> {
+        Box::new(Query {
+            shape: self.shape,
+            encoded: bytemuck::cast_slice(query).into(),
+            limit,
+        })
+    }
+}
+
+struct Query {
+    shape: RankedShape,
+    encoded: Vec<u8>,
+    limit: usize,
+}
+
+impl Pending for Query {
+    fn encoded(&self) -> &[u8] {
+        &self.encoded
+    }
+
+    fn limit(&self) -> usize {
+        self.limit
+    }
+
+    fn reply_bytes_per_row(&self) -> usize {
+        0
+    }
+
+    fn decode(
+        &mut self,
+        probes: &[Run],
+        reply: &mut [u8],
+        costs: &mut Costs,
+    ) -> Result<Decoded, Cause> {
+        timed(&mut costs.decompress, || {
+            let picked = ranked::parse(self.shape, probes, self.limit, reply)?;
+            Ok(Decoded::Best(
+                picked.iter().map(|hit| (hit.place, hit.score)).collect(),
+            ))
+        })
+    }
+}

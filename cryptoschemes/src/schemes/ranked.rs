@@ -1,0 +1,53 @@
+//! What Plaintext and SAP share: their rows are their ciphertext, and their server picks the best.
+
+use std::collections::HashSet;
+
+use super::{Encrypted, Row};
+use crate::codec::{Malformed, Reader, require};
+use crate::error::Cause;
+use crate::message::Run;
+use crate::server::RankedShape;
+
+/// A row that the server picked.
+pub(super) struct Picked<'a> {
+    pub(super) place: usize,
+    pub(super) score: f64,
+    /// Empty, unless the shape returns rows.
+    pub(super) row: &'a [u8],
+}
+
+pub(super) fn join(rows: &[&Row]) -> Encrypted {
+    Encrypted {
+        ciphertext: Vec::from_iter(rows.iter().map(|row| &row.bytes[..])).concat(),
+        note: Vec::new(),
+    }
+}
+
+pub(super) fn split(shape: RankedShape, ciphertext: &[u8]) -> Result<Vec<Vec<u8>>, Cause> {
+    let rows = ciphertext.chunks(shape.row_bytes());
+    (shape.check_rows(rows.len(), ciphertext)).map_err(Malformed::reply)?;
+    Ok(rows.map(Vec::from).collect())
+}
+
+pub(super) fn parse<'a>(
+    shape: RankedShape,
+    probes: &[Run],
+    limit: usize,
+    reply: &'a [u8],
+) -> Result<Vec<Picked<'a>>, Cause> {
+    let rows: usize = probes.iter().map(|probe| probe.rows.len()).sum();
+    let mut seen = HashSet::new();
+    let parse = |bytes: &'a [u8]| {
+        require(bytes.len() == shape.hit_bytes() && seen.len() < limit)?;
+        let mut reader = Reader(bytes);
+        let (place, score) = (reader.count()?, reader.get::<f32>()?);
+        require(place < rows && seen.insert(place) && score.is_finite())?;
+        Ok(Picked {
+            place,
+            score: score.into(),
+            row: reader.0,
+        })
+    };
+    let picked = reply.chunks(shape.hit_bytes()).map(parse);
+    picked.collect::<Result<_, _>>().map_err(Malformed::reply)
+}

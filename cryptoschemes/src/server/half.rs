@@ -1,0 +1,71 @@
+//! What differs between the servers of the schemes.
+
+use std::ops::Range;
+
+use super::products::Products;
+use super::ranking::Ranking;
+use super::storage::Storage;
+use crate::codec::Malformed;
+use crate::math::{M31, M61};
+use crate::message::Header;
+use crate::{Backend, Profile};
+
+/// Whole segments of a cluster.
+pub(crate) struct Span<'a> {
+    pub(crate) cluster: usize,
+    pub(crate) rows: Range<usize>,
+    /// Where they lie in the cluster's ciphertext.
+    pub(crate) bytes: Range<usize>,
+    /// For each row of the cluster, whether the server was told to hide it.
+    pub(crate) deleted: &'a [bool],
+}
+
+/// A query whose clusters exist. A scheme that hides them names none, and reads the whole table.
+pub(crate) struct Job<'a> {
+    pub(crate) limit: usize,
+    pub(crate) probes: Vec<Span<'a>>,
+    pub(crate) encoded: &'a [u8],
+}
+
+impl Job<'_> {
+    pub(crate) fn rows(&self) -> usize {
+        self.probes.iter().map(|probe| probe.rows.len()).sum()
+    }
+}
+
+/// Keeps a scheme's ciphertext in the form that scores fastest, and scores it. Its table
+/// checks every cluster, row and length before it calls, and does all the rest.
+pub(crate) trait ServerHalf: Send + Sync {
+    fn check_segment(&self, rows: usize, ciphertext: &[u8]) -> Result<(), Malformed>;
+
+    /// The most that a cluster of these rows takes.
+    fn memory_bytes(&self, rows: usize, ciphertext_bytes: usize) -> usize;
+
+    /// Empties a cluster, or adds one after the last.
+    fn reset(&mut self, cluster: usize);
+
+    fn truncate(&mut self, clusters: usize);
+
+    fn append(&mut self, cluster: usize, ciphertext: &[u8]);
+
+    /// What was appended.
+    fn read(&self, span: &Span<'_>) -> Vec<u8>;
+
+    /// Checks the encoded query, and gives the most that its reply can take.
+    fn reply_bytes(&self, job: &Job<'_>) -> Result<usize, Malformed>;
+
+    /// The reply to each of a batch, for which each row should leave memory once.
+    fn answer(&self, jobs: &[Job<'_>]) -> Vec<Vec<u8>>;
+}
+
+pub(super) fn of(header: &Header) -> Box<dyn ServerHalf> {
+    match (header.backend, header.profile) {
+        (Backend::Plaintext | Backend::Sap, _) => Box::new(Ranking::new(header)),
+        (Backend::Sealed, Profile::Hardened) => Box::new(Storage::new::<M31>(header)),
+        (Backend::Sealed, Profile::Paper) => Box::new(Storage::new::<M61>(header)),
+        (Backend::Emvp | Backend::Bntm, Profile::Hardened) => {
+            Box::new(Products::<M31>::new(header))
+        }
+        (Backend::Emvp | Backend::Bntm, Profile::Paper) => Box::new(Products::<M61>::new(header)),
+    }
+}

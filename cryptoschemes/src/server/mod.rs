@@ -1,0 +1,142 @@
+//! The server's side. Nothing here can hold a key: a table is built from messages alone.
+
+mod cluster;
+mod half;
+mod pass;
+mod products;
+mod ranking;
+mod reading;
+mod storage;
+mod writing;
+
+use std::collections::VecDeque;
+
+use self::cluster::Cluster;
+pub(crate) use self::half::ServerHalf;
+pub(crate) use self::ranking::RankedShape;
+pub(crate) use self::storage::{CHUNK_ROWS, sealed_bytes};
+pub use self::writing::CheckedWrite;
+use self::writing::OpenWrite;
+use crate::codec::{Malformed, Reader, require};
+use crate::error::Cause;
+use crate::message::{Change, Header, MESSAGE_BYTES_MAX, Part, Stamp};
+use crate::{Backend, Error, IndexId};
+
+/// An index's ciphertext, in memory.
+pub struct Table {
+    header: Header,
+    half: Box<dyn ServerHalf>,
+    clusters: Vec<Cluster>,
+    /// That of the last write.
+    stamp: Stamp,
+    open: Option<OpenWrite>,
+    /// The latest writes whose parts are refused, should they still be on their way.
+    abandoned: VecDeque<Stamp>,
+}
+
+impl Table {
+    /// An empty table for the index that has this [header](crate::Index::header).
+    pub fn new(header: &[u8]) -> Result<Self, Error> {
+        let header = Header::decode(header).map_err(Malformed::request)?;
+        let mut half = half::of(&header);
+        half.reset(0);
+        Ok(Self {
+            header,
+            half,
+            clusters: vec![Cluster::new(0)],
+            stamp: Stamp::default(),
+            open: None,
+            abandoned: VecDeque::new(),
+        })
+    }
+
+    /// That of its index.
+    pub fn index_id(&self) -> IndexId {
+        self.header.id
+    }
+
+    /// That of its index.
+    pub fn backend(&self) -> Backend {
+        self.header.backend
+    }
+
+    /// The rows that it holds, deleted ones included.
+    pub fn rows(&self) -> u64 {
+        self.clusters
+            .iter()
+            .map(|cluster| cluster.rows() as u64)
+            .sum()
+    }
+
+    /// Their size as they were uploaded, without attachments.
+    pub fn ciphertext_bytes(&self) -> u64 {
+        let bytes = self.clusters.iter().map(Cluster::ciphertext_bytes);
+        bytes.sum::<usize>() as u64
+    }
+
+    /// A bound on the memory that it takes.
+    pub fn memory_bytes(&self) -> u64 {
+        let of_cluster = |cluster: &Cluster| {
+            self.memory_for(
+                cluster.rows(),
+                cluster.ciphertext_bytes(),
+                cluster.attachment_bytes(),
+            )
+        };
+        let open = self.open.as_ref().map_or(0, OpenWrite::memory_bytes);
+        open + self.clusters.iter().map(of_cluster).sum::<u64>()
+    }
+
+    /// Of a cluster. It is no less for two parts than for their whole, so a write's bound holds.
+    fn memory_for(&self, rows: usize, ciphertext_bytes: usize, attachment_bytes: usize) -> u64 {
+        let bytes = self.half.memory_bytes(rows, ciphertext_bytes);
+        (bytes + Cluster::memory_bytes(rows, attachment_bytes)) as u64
+    }
+
+    /// Writes that rebuild it in a new table, or `None` while a write of several parts is open.
+    pub fn snapshot(&self) -> Option<impl Iterator<Item = Vec<u8>> + '_> {
+        let changes = self.clusters.iter().enumerate();
+        let changes = changes.flat_map(|(number, cluster)| cluster.changes(number, &*self.half));
+        let messages = changes.enumerate().map(|(number, change)| {
+            // Each is a write of its own, so that loading never holds a row twice.
+            let part = Part {
+                follows: if number == 0 {
+                    Stamp::default()
+                } else {
+                    self.stamp
+                },
+                stamp: self.stamp,
+                number: 0,
+                is_last: true,
+            };
+            part.encode(self.header.id, &[change])
+        });
+        self.open.is_none().then_some(messages)
+    }
+
+    /// The number of messages in a [snapshot](Self::snapshot), and their bytes in all.
+    pub fn snapshot_size(&self) -> (u64, u64) {
+        let (mut messages, mut bytes) = (0, 0);
+        for cluster in &self.clusters {
+            messages += 1 + cluster.segments();
+            bytes += Change::RESET_BYTES + cluster.segments() * Change::APPEND_BYTES;
+            bytes += cluster.ciphertext_bytes() + cluster.attachment_bytes();
+            if cluster.deleted_rows() > 0 {
+                messages += 1;
+                bytes += Change::delete_bytes(cluster.deleted_rows());
+            }
+        }
+        (
+            messages as u64,
+            (bytes + messages * Part::HEAD_BYTES) as u64,
+        )
+    }
+
+    /// What follows the index's id in a message.
+    fn body<'a>(&self, message: &'a [u8]) -> Result<Reader<'a>, Cause> {
+        let mut reader = Reader(message);
+        let id = require(message.len() <= MESSAGE_BYTES_MAX).and_then(|()| reader.get());
+        let is_ours = IndexId(id.map_err(Malformed::request)?) == self.header.id;
+        is_ours.then_some(reader).ok_or(Cause::Stale)
+    }
+}

@@ -1,0 +1,101 @@
+//! A table's answers to queries and reads.
+
+use super::Table;
+use super::cluster::Cluster;
+use super::half::{Job, Span};
+use crate::Error;
+use crate::codec::Malformed;
+use crate::error::Cause;
+use crate::message::{MESSAGE_BYTES_MAX, Query, REPLY_BYTES_MAX, Read, Run};
+
+impl Table {
+    /// Checks a query or a read, and gives the most that its reply can take.
+    pub fn reply_bytes(&self, message: &[u8]) -> Result<usize, Error> {
+        Ok(match self.decode(message)? {
+            Read::Query(query) => self.job(query)?.1,
+            Read::Ciphertext(run) => self.download(&run)?.bytes.len(),
+            Read::Attachments(runs) => self.attachments(&runs)?.iter().map(|run| run.len()).sum(),
+        })
+    }
+
+    /// The reply to each query of a batch, from one pass over their clusters on rayon's current pool.
+    pub fn answer(&self, queries: &[&[u8]]) -> Vec<Result<Vec<u8>, Error>> {
+        let mut jobs = Vec::new();
+        let mut admit = |message| match self.decode(message)? {
+            Read::Query(query) => self.job(query).map(|(job, _)| jobs.push(job)),
+            _ => Err(Cause::MalformedRequest),
+        };
+        let admitted = Vec::from_iter(queries.iter().map(|message| admit(message)));
+        let mut replies = self.half.answer(&jobs).into_iter();
+        let mut reply = || replies.next().expect("each job has one");
+        let outcomes = admitted
+            .into_iter()
+            .map(|admitted| admitted.map(|()| reply()));
+        outcomes.map(|outcome| Ok(outcome?)).collect()
+    }
+
+    /// Hands back ciphertext or attachments.
+    pub fn read(&self, message: &[u8]) -> Result<Vec<u8>, Error> {
+        match self.decode(message)? {
+            Read::Query(_) => Err(Cause::MalformedRequest.into()),
+            Read::Ciphertext(run) => Ok(self.half.read(&self.download(&run)?)),
+            Read::Attachments(runs) => Ok(self.attachments(&runs)?.concat()),
+        }
+    }
+
+    fn decode<'a>(&self, message: &'a [u8]) -> Result<Read<'a>, Cause> {
+        Read::decode(self.body(message)?).map_err(Malformed::request)
+    }
+
+    fn job<'a>(&'a self, query: Query<'a>) -> Result<(Job<'a>, usize), Cause> {
+        let probes = query.probes.iter().map(|probe| self.span(probe));
+        let job = Job {
+            limit: query.limit,
+            probes: probes.collect::<Result<_, _>>()?,
+            encoded: query.encoded,
+        };
+        let bytes = self.half.reply_bytes(&job).map_err(Malformed::request)?;
+        (bytes <= REPLY_BYTES_MAX)
+            .then_some((job, bytes))
+            .ok_or(Cause::ReplySize)
+    }
+
+    fn download(&self, run: &Run) -> Result<Span<'_>, Cause> {
+        let span = self.span(run)?;
+        (span.bytes.len() <= REPLY_BYTES_MAX)
+            .then_some(span)
+            .ok_or(Cause::ReplySize)
+    }
+
+    /// The first of them, in runs, until they fill a message.
+    fn attachments(&self, runs: &[Run]) -> Result<Vec<&[u8]>, Cause> {
+        let (mut found, mut room) = (Vec::new(), MESSAGE_BYTES_MAX);
+        for run in runs {
+            let (cluster, mut rows) = (self.cluster(run)?, run.rows.clone());
+            // Any one fits, since it came in a message.
+            while cluster.attachments(rows.clone()).len() > room {
+                rows.end = rows.start + rows.len() / 2;
+            }
+            let attachments = cluster.attachments(rows.clone());
+            room -= attachments.len();
+            found.push(attachments);
+            if rows != run.rows {
+                break;
+            }
+        }
+        Ok(found)
+    }
+
+    fn span(&self, run: &Run) -> Result<Span<'_>, Cause> {
+        self.cluster(run)?.span(run.cluster, run.rows.clone())
+    }
+
+    fn cluster(&self, run: &Run) -> Result<&Cluster, Cause> {
+        let holds =
+            |found: &&Cluster| found.generation == run.generation && run.rows.end <= found.rows();
+        self.clusters
+            .get(run.cluster)
+            .filter(holds)
+            .ok_or(Cause::Stale)
+    }
+}
