@@ -8,6 +8,7 @@ mod account;
 mod backup;
 mod body;
 mod caller;
+mod ciphertext;
 mod download;
 mod export;
 pub(crate) mod heads;
@@ -52,6 +53,7 @@ struct Daemon {
     accounts: Accounts,
     readiness: health::Readiness,
     requests: metrics::Requests,
+    scoring: ciphertext::Scoring,
     /// Turns true when the daemon is told to stop.
     stopping: watch::Receiver<bool>,
 }
@@ -70,12 +72,14 @@ pub(crate) fn router(
     admin_key: Option<AdminKey>,
     hosting: Hosting,
 ) -> Router {
+    database.preload::<ciphertext::Served>();
     let daemon = Arc::new(Daemon {
         database,
         admin_key,
         accounts: Accounts::new(Resources::new(hosting.connections)),
         readiness: health::Readiness::default(),
         requests: metrics::Requests::default(),
+        scoring: ciphertext::Scoring::default(),
         stopping: hosting.stopping,
     });
     let open = (health::routes().merge(qdrant::open_routes()))
@@ -105,6 +109,7 @@ fn own_routes() -> Router<Arc<Daemon>> {
         .route("/backup", get(backup::backup))
         .route("/restore", put(backup::restore))
         .route(TENANT_PATH, get(heads::tenant_number))
+        .merge(ciphertext::routes())
         .merge(tenants::routes())
 }
 

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use axum::http::HeaderMap;
 use axum::response::Response;
 use bytes::Bytes;
-use sottovec_collection::{Database, ErrorKind};
+use sottovec_collection::{AnyCollection, Database, ErrorKind};
 use sottovec_disk::VolumeKey;
 use tokio::sync::mpsc;
 use zeroize::Zeroizing;
 
+use super::ciphertext::Served;
 use super::reply::{Refusal, respond, respond_with};
 use super::{Caller, RequestBody, blocking, download};
 
@@ -70,9 +71,15 @@ async fn forward(mut body: RequestBody, feed: mpsc::Sender<Bytes>) -> Result<(),
 }
 
 fn wait_until_loaded(database: &Database, names: &[String]) -> Result<(), Refusal> {
+    database.preload::<Served>();
     database.wait_until_ready();
+    let load = |collection| match collection {
+        AnyCollection::Oblivious(collection) => collection.info().map(drop),
+        AnyCollection::Opaque(collection) => collection.load::<Served>().map(drop),
+        _ => Ok(()),
+    };
     for name in names {
-        match database.collection(name).and_then(|found| found.info()) {
+        match database.find(name).and_then(load) {
             // One that has been dropped or closed since was restored all the same.
             Err(error) if matches!(error.kind(), ErrorKind::NoRoom | ErrorKind::Internal) => {
                 let mut refusal = Refusal::from(error);

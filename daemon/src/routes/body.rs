@@ -83,8 +83,14 @@ impl RequestBody {
         piece
     }
 
-    /// All of it, less the spaces that pad it. A body that arrives in one piece, as a usual query does, is not copied.
-    pub(super) async fn whole(mut self) -> Result<Bytes, Refusal> {
+    /// All of a JSON body, less the spaces that pad it.
+    pub(super) async fn whole(self) -> Result<Bytes, Refusal> {
+        let body = self.exact().await?;
+        Ok(body.slice(..body.trim_ascii_end().len()))
+    }
+
+    /// Every byte. A body that arrives in one piece, as a usual query does, is not copied.
+    pub(super) async fn exact(mut self) -> Result<Bytes, Refusal> {
         let declared = self.declared_bytes().map(checked_size).transpose()?;
         self.pace = Pace::new(WHOLE_PATIENCE);
         let (mut whole, mut room, mut room_bytes) = (Vec::new(), None, SMALL_BYTES_MAX);
@@ -100,19 +106,15 @@ impl RequestBody {
                 room = Some(Caller::current()?.shares().body(room_bytes).await?);
                 whole.reserve_exact(room_bytes - whole.len());
             } else if whole.is_empty() && self.body.is_end_stream() {
-                return Ok(unpadded(piece));
+                return Ok(piece);
             }
             whole.extend_from_slice(&piece);
         }
         if let Some(room) = room {
             Caller::current()?.keep_body_room(room);
         }
-        Ok(unpadded(whole.into()))
+        Ok(whole.into())
     }
-}
-
-fn unpadded(body: Bytes) -> Bytes {
-    body.slice(..body.trim_ascii_end().len())
 }
 
 async fn next_piece(body: &mut Body, pace: &mut Pace) -> Result<Option<Bytes>, Refusal> {

@@ -7,11 +7,12 @@ use std::time::Instant;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::response::Response;
-use sottovec_collection::{Collection, Namespace, Tenant};
+use sottovec_collection::{AnyCollection, Collection, Namespace, Tenant};
 use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::task::{self, JoinHandle};
 
 use super::account::Account;
+use super::ciphertext::Scoring;
 use super::reply::{Refusal, Stopwatch};
 use super::shares::{Held, SMALL_BYTES_MAX, Shares};
 use super::{Daemon, NameInPath, collection_name, import, log_fault};
@@ -100,6 +101,10 @@ impl Caller {
         Ok(self.namespace().collection(&collection_name(name)?)?)
     }
 
+    pub(super) fn any_collection(&self, name: NameInPath) -> Result<AnyCollection, Refusal> {
+        Ok(self.namespace().find(&collection_name(name)?)?)
+    }
+
     /// The whole daemon, which only the admin may reach.
     pub(super) fn as_admin(&self) -> Result<&Arc<Daemon>, Refusal> {
         match self.0.tenant {
@@ -136,6 +141,10 @@ impl Caller {
 
     pub(super) fn imports(&self) -> &import::Running {
         &self.0.account.imports
+    }
+
+    pub(super) fn scoring(&self) -> &Scoring {
+        &self.0.daemon.scoring
     }
 
     /// Turns true when the daemon is told to stop.

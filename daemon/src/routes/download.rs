@@ -10,7 +10,6 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use axum::body::{Body, HttpBody};
-use axum::http::HeaderValue;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
 use bytes::Bytes;
@@ -19,7 +18,7 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 use super::blocking;
-use super::reply::Refusal;
+use super::reply::{BINARY, Refusal};
 use crate::pace::STALL_LIMIT;
 
 const CHUNK_BYTES: usize = 256 << 10;
@@ -49,8 +48,7 @@ pub(super) async fn start(
     };
     let first = Some(first);
     let mut response = Response::new(Body::new(Pieces { first, rest }));
-    let content_type = HeaderValue::from_static("application/octet-stream");
-    response.headers_mut().insert(CONTENT_TYPE, content_type);
+    response.headers_mut().insert(CONTENT_TYPE, BINARY);
     Ok(response)
 }
 

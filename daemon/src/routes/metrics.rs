@@ -144,6 +144,14 @@ impl Display for Report<'_> {
         let tenants = daemon.database.tenant_count();
         heading(out, "sottovec_tenants", "gauge", "The number of tenants.")?;
         writeln!(out, "sottovec_tenants {tenants}")?;
+
+        let name = "sottovec_scored_queries_total";
+        heading(out, name, "counter", "Queries on ciphertext.")?;
+        writeln!(out, "{name} {}", daemon.scoring.queries())?;
+
+        let name = "sottovec_scoring_passes_total";
+        heading(out, name, "counter", "Batches that those were scored in.")?;
+        writeln!(out, "{name} {}", daemon.scoring.passes())?;
         daemon.requests.fmt(out)
     }
 }

@@ -9,6 +9,9 @@ use axum::response::Response;
 use serde::Serialize;
 use sottovec_collection::ErrorKind;
 
+/// The type of a body that is not JSON.
+pub(crate) const BINARY: HeaderValue = HeaderValue::from_static("application/octet-stream");
+
 /// A message may quote the request, which may be huge.
 const MESSAGE_CHARS_MAX: usize = 1000;
 

@@ -2,14 +2,21 @@
 
 use axum::response::Response;
 use serde::Deserialize;
+use sottovec_collection::AnyCollection;
 
-use super::reply::respond;
+use super::ciphertext::Served;
+use super::reply::{Refusal, respond};
 use super::{Caller, NameInPath, RequestBody, blocking, json};
 
 pub(super) async fn compact(caller: Caller, name: NameInPath, _discarded: RequestBody) -> Response {
     respond(async {
-        let collection = caller.collection(name)?;
-        blocking("compacting", move || Ok(collection.compact()?)).await?;
+        let collection = caller.any_collection(name)?;
+        blocking("compacting", move || match collection {
+            AnyCollection::Oblivious(collection) => Ok(collection.compact()?),
+            AnyCollection::Opaque(collection) => Ok(collection.load::<Served>()?.compact()?),
+            _ => Err(Refusal::bug()),
+        })
+        .await?;
         Ok(true)
     })
     .await

@@ -5,13 +5,14 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
 use axum::body::{Body, HttpBody};
-use axum::http::header::CONTENT_LENGTH;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::Response;
 use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
 use sottovec_client::wire::{self, LENGTH_HEADER};
 
 use crate::routes::PointBytes;
+use crate::routes::reply::BINARY;
 
 /// TLS may cut its records where pieces end, so no piece may end where the padding starts. Each
 /// fills two records.
@@ -26,6 +27,8 @@ pub(super) fn pad(mut response: Response) -> Response {
     if response.body().size_hint().exact().is_some() {
         let text = take_whole(response.body_mut());
         let padded_bytes = match response.extensions().get() {
+            // Ciphertext has a size that its scheme makes public.
+            _ if response.headers().get(CONTENT_TYPE) == Some(&BINARY) => text.len(),
             Some(&PointBytes(bytes)) if text.len() <= ENVELOPE_BYTES + bytes => {
                 ENVELOPE_BYTES + bytes
             }
@@ -93,6 +96,15 @@ mod tests {
     use http_body_util::BodyExt;
 
     use super::*;
+
+    #[tokio::test]
+    async fn a_binary_reply_keeps_its_length() {
+        let mut response = Response::new(Body::from(&b"[1] \n"[..]));
+        response.headers_mut().insert(CONTENT_TYPE, BINARY);
+        let (head, body) = pad(response).into_parts();
+        assert_eq!(head.headers[LENGTH_HEADER], "5");
+        assert_eq!(body.collect().await.unwrap().to_bytes(), b"[1] \n"[..]);
+    }
 
     #[tokio::test]
     async fn pieces_are_cut_alike_wherever_the_text_ends() {

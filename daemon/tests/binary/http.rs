@@ -16,6 +16,7 @@ pub(crate) struct Connection(BufReader<TcpStream>);
 pub(crate) struct Reply {
     pub(crate) status: u16,
     pub(crate) head: String,
+    pub(crate) body: Vec<u8>,
     pub(crate) text: String,
     pub(crate) json: Value,
 }
@@ -103,6 +104,7 @@ impl Connection {
             status: head["HTTP/1.1 ".len()..][..3].parse().unwrap(),
             json: serde_json::from_slice(&body).unwrap_or_default(),
             text: String::from_utf8_lossy(&body).into_owned(),
+            body,
             head,
         }
     }

@@ -2,6 +2,7 @@
 
 mod attested;
 mod backup;
+mod ciphertext;
 mod collection;
 mod commands;
 mod crashes;

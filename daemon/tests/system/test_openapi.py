@@ -4,6 +4,7 @@
 """
 
 import re
+import struct
 import subprocess
 
 import httpx
@@ -76,6 +77,20 @@ def use_the_own_routes(daemon):
     daemon.result("PUT", import_path, content=rows_once_progress_shows())
 
 
+def use_the_ciphertext_routes(daemon):
+    """With the smallest messages of the plaintext backend, for two dimensions."""
+    path, index = "/collections/e/ciphertext", bytes(16)
+    header = struct.pack("<B16sBBBII", 1, index, 1, 0, 0, 2, 2)
+    daemon.result("PUT", path, content=header)
+    assert daemon.result("GET", path) == {"backend": "plaintext", "index": index.hex()}
+    for route, message in [
+        ("write", struct.pack("<B16x", 5)),
+        ("query", struct.pack("<BIIff", 1, 1, 0, 1, 0)),
+        ("read", struct.pack("<BI", 3, 0)),
+    ]:
+        assert daemon.http.post(f"{path}/{route}", content=index + message).is_success
+
+
 def use_the_tenants_routes(daemon):
     key = daemon.result("PUT", "/tenants/ann", {"requests_per_second": 10})
     as_ann = {"api-key": key["api_key"]}
@@ -90,10 +105,16 @@ def test_every_documented_operation_is_served(daemon, wire):
     use_qdrants_routes(daemon)
     use_the_own_routes(daemon)
     use_the_tenants_routes(daemon)
+    expected = set(OPERATIONS)
+    if isinstance(daemon, AttestedDaemon):
+        # They are for the proxy itself, and not for its clients.
+        expected -= {key for key in OPERATIONS if "/ciphertext" in key[1]}
+    else:
+        use_the_ciphertext_routes(daemon)
     for path in "/", "/healthz", "/livez", "/readyz", "/metrics", "/collections":
         assert daemon.http.get(path).is_success
     assert daemon.http.get("/openapi.json").json() == OPENAPI
-    assert wire.served == set(OPERATIONS)
+    assert wire.served == expected
     assert daemon.sottovec.output("--version").split()[1] == OPENAPI["info"]["version"]
 
 

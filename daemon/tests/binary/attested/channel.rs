@@ -54,6 +54,7 @@ impl Channel {
         Reply {
             status: head["HTTP/1.1 ".len()..][..3].parse().unwrap(),
             json: serde_json::from_str(&body).unwrap_or_default(),
+            body: body.clone().into(),
             text: body,
             head,
         }
