@@ -5,6 +5,8 @@ mod point;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+pub use sottovec_cryptoschemes::Backend;
+
 pub use self::point::{Point, PointId};
 
 /// What a point carries beside its vector: any JSON object.
@@ -29,20 +31,20 @@ pub enum Distance {
     Manhattan,
 }
 
-/// The shape of a collection's index and ORAMs.
+/// The shape of a collection's index and ORAMs, or the parameters of its [`Backend`].
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Profile {
-    /// The fastest shape that sottovec knows.
+    /// The fastest shape that sottovec knows, or the hardened parameters.
     #[default]
     Default,
-    /// The shape of the Onyx paper, for comparison.
+    /// That of the paper behind it, for comparison. For a [`Backend`] it is insecure.
     Paper,
 }
 
 /// The settings of a new collection, whether it is imported or created empty.
-#[derive(Clone, Debug, Default, Eq, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct CollectionOptions {
     /// How vectors are compared.
@@ -51,6 +53,16 @@ pub struct CollectionOptions {
     pub profile: Profile,
     /// The size of the hint that the daemon keeps in memory for each point. `None` lets it choose.
     pub hint_bytes: Option<usize>,
+    /// How the client encrypts it, which takes a [`Keyring`](crate::Keyring). With `None` it is
+    /// oblivious: the daemon gets it in the clear, and hides it from the host.
+    #[serde(skip)]
+    pub backend: Option<Backend>,
+    /// The noise of [`Backend::Sap`]. `None` goes by the dimension.
+    #[serde(skip)]
+    pub beta: Option<f64>,
+    /// Whether EMVP and BNTM leave answers unchecked, which is insecure.
+    #[serde(skip)]
+    pub unverified: bool,
 }
 
 impl CollectionOptions {
@@ -64,7 +76,7 @@ impl CollectionOptions {
 }
 
 /// A collection's settings and state.
-#[derive(Clone, Debug, Eq, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct CollectionInfo {
     /// The exact number of points.
@@ -75,7 +87,8 @@ pub struct CollectionInfo {
     pub vector_name: Option<String>,
     /// What it was made with, defaults filled in.
     pub options: CollectionOptions,
-    /// The capacity class of its snapshot, which the host sees in place of the number of points.
+    /// The capacity class of its snapshot, which the host sees in place of the number of points. With
+    /// a [`Backend`], the number of rows that the daemon holds.
     pub capacity: usize,
     /// Whether it is held in memory, and searched exactly.
     pub is_resident: bool,
@@ -107,7 +120,7 @@ impl ImportProgress {
 #[derive(Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Query {
-    vector: Vec<f32>,
+    pub(crate) vector: Vec<f32>,
     /// The name of the collection's vector, if it has one: see [`CollectionInfo::vector_name`].
     pub using: Option<String>,
     /// Which points may be hits.
@@ -124,8 +137,8 @@ pub struct Query {
     pub with_vector: bool,
     /// Whether to find the true best hits, which may take a pass over the whole collection.
     pub exact: bool,
-    /// The number of traversal accesses: more is slower and finds more. `None` lets the daemon
-    /// choose.
+    /// The number of traversal accesses, or of clusters probed: more is slower and finds more.
+    /// `None` is the collection's default.
     pub effort: Option<usize>,
 }
 

@@ -20,7 +20,10 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 pub use self::tenants::{Quota, TenantInfo};
 use crate::connection::{self, Connection, RequestBody};
 use crate::endpoint::Endpoint;
-use crate::{ClientError, trust, wire};
+use crate::{ClientError, Keyring, trust, wire};
+
+const JSON: &str = "application/json";
+const BINARY: &str = "application/octet-stream";
 
 const NAME_CHARS_MAX: usize = 255;
 
@@ -41,6 +44,7 @@ const THROTTLED_MAX: Duration = Duration::from_secs(60);
 pub struct Client {
     pub(crate) endpoint: Arc<Endpoint>,
     api_key: Option<HeaderValue>,
+    pub(crate) keyring: Option<Keyring>,
     idle: Arc<Mutex<Vec<Connection>>>,
 }
 
@@ -54,6 +58,7 @@ impl Client {
         Self {
             endpoint: Arc::new(endpoint),
             api_key: None,
+            keyring: None,
             idle: Arc::default(),
         }
     }
@@ -65,6 +70,20 @@ impl Client {
         let key = self.api_key.insert(key.ok_or(ClientError::BadApiKey)?);
         key.set_sensitive(true);
         Ok(self)
+    }
+
+    /// Encrypts the collections whose keys are in this keyring, and can make more of those.
+    ///
+    /// Every method then works on them too, except with a filter. Their upkeep runs in the background,
+    /// on the runtime that wrote to them.
+    pub fn with_keyring(mut self, keyring: Keyring) -> Self {
+        self.keyring = Some(keyring);
+        self
+    }
+
+    /// Empty if it has none.
+    pub(crate) fn api_key(&self) -> &[u8] {
+        self.api_key.as_ref().map_or(&[], HeaderValue::as_bytes)
     }
 
     /// For `https://`, trusts the certificates in this PEM file in place of the system's.
@@ -87,13 +106,38 @@ impl Client {
         path: &str,
         body: Bytes,
     ) -> Result<T, ClientError> {
-        let request = || self.request(method.clone(), path, "application/json", body.clone());
+        let reply = self.repeating(method, path, JSON, body).await?;
+        self.endpoint.decode(&reply)
+    }
+
+    /// The same, for bytes in both directions.
+    pub(crate) async fn call_binary(
+        &self,
+        method: Method,
+        path: &str,
+        body: Bytes,
+    ) -> Result<Response<Bytes>, ClientError> {
+        let reply = self.repeating(method, path, BINARY, body).await?;
+        match reply.status() {
+            StatusCode::OK => Ok(reply),
+            _ => self.endpoint.decode::<IgnoredAny>(&reply).map(|_| reply),
+        }
+    }
+
+    async fn repeating(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &'static str,
+        body: Bytes,
+    ) -> Result<Response<Bytes>, ClientError> {
+        let request = || self.request(method.clone(), path, content_type, body.clone());
         let mut backoff = Backoff::default();
         loop {
             let reply = self.exchange(request).await?;
             let status = reply.status();
             if status != StatusCode::SERVICE_UNAVAILABLE && !backoff.outwaits(status) {
-                return self.endpoint.decode(&reply);
+                return Ok(reply);
             }
             backoff.pause().await;
         }
@@ -101,15 +145,37 @@ impl Client {
 
     /// Makes a request whose repeat would get another answer, so it cannot risk a connection that
     /// has gone stale.
-    async fn call_once<T: DeserializeOwned>(
+    pub(crate) async fn call_once<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &str,
         body: Bytes,
     ) -> Result<T, ClientError> {
+        self.once(method, path, JSON, body).await
+    }
+
+    /// The same, with bytes for its body and no use for its result.
+    pub(crate) async fn call_binary_once(
+        &self,
+        method: Method,
+        path: &str,
+        body: Bytes,
+    ) -> Result<(), ClientError> {
+        self.once::<IgnoredAny>(method, path, BINARY, body)
+            .await
+            .map(drop)
+    }
+
+    async fn once<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &'static str,
+        body: Bytes,
+    ) -> Result<T, ClientError> {
         let mut backoff = Backoff::default();
         loop {
-            let request = self.request(method.clone(), path, "application/json", body.clone());
+            let request = self.request(method.clone(), path, content_type, body.clone());
             let reply = self.exchange_once(request).await?;
             if !backoff.outwaits(reply.status()) {
                 return self.endpoint.decode(&reply);
@@ -169,8 +235,8 @@ impl Client {
         body: Bytes,
     ) -> Request<RequestBody> {
         let body = match self.endpoint.guard {
-            Some(_) => wire::pad_request_body(body),
-            None => body,
+            Some(_) if content_type == JSON => wire::pad_request_body(body),
+            _ => body,
         };
         let mut request = self.endpoint.request(method, path, connection::whole(body));
         let headers = request.headers_mut();
@@ -193,7 +259,7 @@ fn encode(body: &impl Serialize) -> Bytes {
     json.expect("requests have only string keys").into()
 }
 
-fn collection_path(name: &str, route: &str) -> Result<String, ClientError> {
+pub(crate) fn collection_path(name: &str, route: &str) -> Result<String, ClientError> {
     Ok(format!("/collections/{}{route}", name_in_path(name)?))
 }
 

@@ -86,6 +86,50 @@ pub enum ClientError {
          none was restarted just now, have the owner stop the second VM"
     )]
     TwoDaemons,
+    /// A cryptographic backend refused its settings or its input, or caught the daemon cheating.
+    #[error("{cause}")]
+    #[non_exhaustive]
+    Scheme {
+        /// Its kind says which.
+        cause: sottovec_cryptoschemes::Error,
+    },
+    /// The collection's backend cannot do what was asked.
+    #[error("{feature} is not supported by the `{backend}` backend; leave it out, or use another")]
+    #[non_exhaustive]
+    Unsupported {
+        /// What was asked for.
+        feature: &'static str,
+        /// The backend's name.
+        backend: &'static str,
+    },
+    /// A cryptographic backend was asked of a client that has no [`Keyring`](crate::Keyring).
+    #[error("a cryptographic backend needs a folder for its keys; set SOTTOVEC_HOME")]
+    NoKeyring,
+    /// A file of the [`Keyring`](crate::Keyring) cannot be read or written.
+    #[error("cannot use {path:?}: {cause}; repair it, or restore SOTTOVEC_HOME from a backup")]
+    #[non_exhaustive]
+    Keys {
+        /// The file or folder.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: io::Error,
+    },
+    /// The name for a new encrypted collection is taken.
+    #[error("a collection of this name already exists; drop it, or choose another name")]
+    Exists,
+    /// The name has keys here, but the daemon's collection is not the one that is pinned for this
+    /// API key. So nothing was sent.
+    #[error(
+        "the daemon's collection is not the one pinned here for this name and API key, so it was \
+         sent nothing; if either changed on purpose, run `sottovec keys adopt NAME --backend B`"
+    )]
+    NotPinned,
+    /// The daemon's collection cannot be [adopted](crate::Client::adopt).
+    #[error(
+        "the daemon's collection has another backend than that, or its keys are not here; see \
+         `sottovec keys list`, and use the SOTTOVEC_HOME that made it"
+    )]
+    NotAdopted,
     /// No connection could be made.
     #[error(
         "no daemon answers at {url}: {cause}; start one with `sottovec serve`, or correct the URL"
@@ -144,6 +188,14 @@ pub enum ClientError {
         /// The HTTP status.
         status: u16,
     },
+}
+
+impl From<sottovec_cryptoschemes::Error> for ClientError {
+    fn from(error: sottovec_cryptoschemes::Error) -> Self {
+        error
+            .downcast()
+            .unwrap_or_else(|cause| Self::Scheme { cause })
+    }
 }
 
 impl ClientError {

@@ -4,6 +4,9 @@
 //! that on loopback only. With `https://`, they still see the sizes. A daemon in a TEE is reached
 //! through an [`Upstream`], which attests it, pads every message and detects rollbacks.
 //!
+//! With a [`Keyring`], a client also makes and uses collections that it encrypts itself, under one of
+//! the [cryptographic backends](api::Backend). Those need no TEE.
+//!
 //! ```no_run
 //! use sottovec_client::api::{Distance, CollectionOptions, Query};
 //! use sottovec_client::{Client, FileOptions, PointFile, Vectors};
@@ -25,6 +28,8 @@ pub mod api;
 mod attested;
 mod client;
 mod connection;
+#[doc(hidden)]
+pub mod encrypted;
 mod endpoint;
 mod error;
 mod files;
@@ -37,6 +42,7 @@ pub mod wire;
 
 pub use attested::{RelayedBody, UnlockOptions, Upstream};
 pub use client::{Client, Quota, TenantInfo};
+pub use encrypted::{KeptKey, Keyring};
 pub use error::ClientError;
 pub use files::{FileError, FileOptions, PointFile, Truth, Vectors};
 pub use recall::recall;

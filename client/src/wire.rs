@@ -7,6 +7,7 @@ mod heads;
 mod padding;
 mod records;
 
+use hyper::header::HeaderName;
 use serde::{Deserialize, Serialize};
 use sottovec_attestation::Endorsements;
 
@@ -21,6 +22,9 @@ pub const ATTEST_PATH: &str = "/channel/attest";
 pub const UNLOCK_PATH: &str = "/channel/unlock";
 /// `GET` the number of the tenant whose key is presented. The admin's is 0.
 pub const TENANT_PATH: &str = "/channel/tenant";
+
+/// On the reply to a query of ciphertext: the microseconds that the daemon took to score it.
+pub const COMPUTE_HEADER: HeaderName = HeaderName::from_static("sottovec-compute-us");
 
 /// Above any of the messages here, with certificates and a CRL of the largest sizes.
 pub const MESSAGE_BYTES_MAX: usize = 256 << 10;

@@ -1,7 +1,9 @@
 //! The subcommands, and what those that are clients of a daemon share.
 
 pub(crate) mod accept_rollback;
+mod backend_name;
 pub(crate) mod backup;
+pub(crate) mod compact;
 mod daemon_arguments;
 pub(crate) mod demo;
 mod evidence_files;
@@ -9,6 +11,7 @@ pub(crate) mod export;
 pub(crate) mod fetch_certs;
 mod file_arguments;
 pub(crate) mod import;
+pub(crate) mod keys;
 mod output_file;
 pub(crate) mod owner;
 pub(crate) mod proxy;
@@ -25,7 +28,8 @@ mod workload;
 
 use anyhow::{Context, Result};
 
-use self::daemon_arguments::DaemonArguments;
+use self::backend_name::BackendName;
+use self::daemon_arguments::{DaemonArguments, InsecureFlag};
 use self::file_arguments::FileArguments;
 use self::upstream_arguments::UpstreamArguments;
 

@@ -1,4 +1,4 @@
-//! sottovec's own folder, which holds the default volume and its key, and a client's heads.
+//! sottovec's own folder, which holds the default volume and its key, and a client's heads and keys.
 
 use std::env;
 use std::fs::DirBuilder;
@@ -6,6 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use sottovec_client::Keyring;
 
 /// The path of `name` in it. The folder is made if it is missing.
 pub(crate) fn path(name: &str) -> Result<PathBuf> {
@@ -13,6 +14,11 @@ pub(crate) fn path(name: &str) -> Result<PathBuf> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(&home);
     made.with_context(|| format!("cannot make the folder {home:?}, so set SOTTOVEC_HOME"))?;
     Ok(home.join(name))
+}
+
+/// That of the encrypted collections. This makes no folder, since most commands need none.
+pub(crate) fn keyring() -> Option<Keyring> {
+    find().map(|home| Keyring::new(home.join("keys")))
 }
 
 fn find() -> Option<PathBuf> {

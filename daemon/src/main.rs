@@ -23,8 +23,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    accept_rollback, backup, demo, export, fetch_certs, import, owner, report, search, self_check,
-    serve, tenant, tune, unlock, verify_report,
+    accept_rollback, backup, compact, demo, export, fetch_certs, import, keys, owner, report,
+    search, self_check, serve, tenant, tune, unlock, verify_report,
 };
 
 /// A vector database that hides data and queries from the machine's operator.
@@ -49,6 +49,11 @@ enum Command {
     Export(export::Export),
     /// Find the least effort that reaches a recall, and set it
     Tune(tune::Tune),
+    /// Fold a collection's writes in now, and free the room of its deleted points
+    Compact(compact::Compact),
+    /// List the keys of encrypted collections, and let another API key use them
+    #[command(subcommand)]
+    Keys(keys::Keys),
     /// Add, list and remove tenants, and rotate their keys
     #[command(subcommand)]
     Tenant(tenant::Tenant),
@@ -83,6 +88,8 @@ fn main() -> ExitCode {
         Command::Search(search) => search.run(),
         Command::Export(export) => export.run(),
         Command::Tune(tune) => tune.run(),
+        Command::Compact(compact) => compact.run(),
+        Command::Keys(keys) => keys.run(),
         Command::Tenant(tenant) => tenant.run(),
         Command::Backup(backup) => backup.run(),
         Command::Restore(restore) => restore.run(),

@@ -47,6 +47,9 @@ impl Client {
         dimension: usize,
         options: &CollectionOptions,
     ) -> Result<(), ClientError> {
+        if let Some(settings) = options.settings(dimension)? {
+            return self.create_encrypted(collection, &settings).await.map(drop);
+        }
         let body = json!({
             "vectors": {"size": dimension, "distance": options.distance},
             "profile": options.profile,
@@ -54,7 +57,8 @@ impl Client {
         });
         let path = collection_path(collection, "")?;
         let created = self.call_once::<IgnoredAny>(Method::PUT, &path, encode(&body));
-        created.await.map(drop)
+        created.await?;
+        self.pin_oblivious(collection).await
     }
 
     /// A collection's settings and state.
@@ -93,6 +97,9 @@ impl Client {
             hint_bytes: Option<usize>,
         }
 
+        if let Some(encrypted) = self.encrypted(collection).await? {
+            return encrypted.info().await;
+        }
         let path = collection_path(collection, "")?;
         let description: Description = self.call(Method::GET, &path, Bytes::new()).await?;
         let Config { params, sottovec } = description.config;
@@ -113,6 +120,7 @@ impl Client {
                 distance: vector.distance,
                 profile: sottovec.profile,
                 hint_bytes: sottovec.hint_bytes,
+                ..CollectionOptions::default()
             },
             capacity: sottovec.capacity,
             is_resident: sottovec.resident,
@@ -120,14 +128,18 @@ impl Client {
         })
     }
 
-    /// Removes a collection for good, and says whether there was one.
+    /// Removes a collection for good, and says whether there was one. If it is encrypted, its keys are
+    /// destroyed, so no backup of the volume brings it back.
     pub async fn drop_collection(&self, collection: &str) -> Result<bool, ClientError> {
-        let path = collection_path(collection, "")?;
-        self.call_once(Method::DELETE, &path, Bytes::new()).await
+        self.drop_with_keys(collection).await
     }
 
     /// Merges all that has been written into the collection's snapshot, and returns when it is done.
+    /// In an encrypted one it removes the deleted rows, and trains new centroids if they are due.
     pub async fn compact(&self, collection: &str) -> Result<(), ClientError> {
+        if let Some(encrypted) = self.encrypted(collection).await? {
+            return encrypted.write(|writer| writer.compact()).await;
+        }
         let path = collection_path(collection, "/compact")?;
         let compacted = self.call::<IgnoredAny>(Method::POST, &path, Bytes::new());
         compacted.await.map(drop)
@@ -140,6 +152,11 @@ impl Client {
         collection: &str,
         effort: Option<usize>,
     ) -> Result<(), ClientError> {
+        if let Some(encrypted) = self.encrypted(collection).await? {
+            return encrypted
+                .write(move |writer| writer.set_probes(effort))
+                .await;
+        }
         let path = collection_path(collection, "/effort")?;
         let body = encode(&json!({"effort": effort}));
         let set = self.call::<IgnoredAny>(Method::PUT, &path, body);

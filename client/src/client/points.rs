@@ -17,6 +17,9 @@ struct Points<T> {
 impl Client {
     /// Searches a collection. The best hit comes first.
     pub async fn query(&self, collection: &str, query: &Query) -> Result<Vec<Hit>, ClientError> {
+        if let Some(encrypted) = self.encrypted(collection).await? {
+            return encrypted.query(query).await;
+        }
         let path = collection_path(collection, "/points/query")?;
         let Points { points } = self.call(Method::POST, &path, encode(query)).await?;
         Ok(points)
@@ -25,6 +28,9 @@ impl Client {
     /// Stores the points, all or none, in place of any with their ids. It returns once they are
     /// durable. If an id repeats, the last counts.
     pub async fn upsert(&self, collection: &str, points: &[Point]) -> Result<(), ClientError> {
+        if let Some(encrypted) = self.encrypted(collection).await? {
+            return encrypted.upsert(points).await;
+        }
         let path = collection_path(collection, "/points")?;
         let written = self.call::<IgnoredAny>(Method::PUT, &path, encode(&Points { points }));
         written.await.map(drop)
@@ -32,6 +38,9 @@ impl Client {
 
     /// Deletes, durably, the points with these ids, where there are any.
     pub async fn delete(&self, collection: &str, ids: &[PointId]) -> Result<(), ClientError> {
+        if let Some(encrypted) = self.encrypted(collection).await? {
+            return encrypted.delete(ids).await;
+        }
         let path = collection_path(collection, "/points/delete")?;
         let body = encode(&Points { points: ids });
         let deleted = self.call::<IgnoredAny>(Method::POST, &path, body);
@@ -44,6 +53,9 @@ impl Client {
         collection: &str,
         filter: &Filter,
     ) -> Result<(), ClientError> {
+        if let Some(encrypted) = self.encrypted(collection).await? {
+            return encrypted.delete_matching(filter).await;
+        }
         let path = collection_path(collection, "/points/delete")?;
         let body = encode(&json!({"filter": filter}));
         let deleted = self.call::<IgnoredAny>(Method::POST, &path, body);
@@ -52,6 +64,9 @@ impl Client {
 
     /// One page of points, in the order of their ids.
     pub async fn scroll(&self, collection: &str, scroll: &Scroll) -> Result<Page, ClientError> {
+        if let Some(encrypted) = self.encrypted(collection).await? {
+            return encrypted.scroll(scroll).await;
+        }
         let path = collection_path(collection, "/points/scroll")?;
         self.call(Method::POST, &path, encode(scroll)).await
     }
@@ -62,6 +77,9 @@ impl Client {
         collection: &str,
         ids: &[PointId],
     ) -> Result<Vec<Point>, ClientError> {
+        if let Some(encrypted) = self.encrypted(collection).await? {
+            return encrypted.retrieve(ids).await;
+        }
         let path = collection_path(collection, "/points")?;
         let body = encode(&json!({"ids": ids, "with_vector": true}));
         self.call(Method::POST, &path, body).await
@@ -91,6 +109,9 @@ impl Client {
             count: usize,
         }
 
+        if let Some(encrypted) = self.encrypted(collection).await? {
+            return encrypted.count(filter).await;
+        }
         let path = collection_path(collection, "/points/count")?;
         let body = encode(&json!({"filter": filter}));
         let Counted { count } = self.call(Method::POST, &path, body).await?;

@@ -91,13 +91,20 @@ impl Client {
         self.call(Method::GET, "/tenant/quota", Bytes::new()).await
     }
 
-    /// Replaces the key that this client presents, and seals the tenant's data anew.
+    /// Replaces the key that this client presents, and seals the tenant's data anew. The pins in its
+    /// keyring pass to the new key.
     ///
     /// **Store `new_key` first.** Unless the daemon refuses with a status below 500, an error
     /// leaves it open which key holds, and the data is lost without that one.
     pub async fn rotate_api_key(&self, new_key: &str) -> Result<(), ClientError> {
         let body = encode(&json!({"api_key": new_key}));
+        let (old, new) = (self.api_key(), new_key.as_bytes());
+        let keyring = self.keyring.as_ref().filter(|_| old != new);
+        keyring.map_or(Ok(()), |keyring| keyring.copy_pins(old, new))?;
         let rotated = self.call_once::<IgnoredAny>(Method::PUT, "/tenant/key", body);
-        rotated.await.map(drop)
+        rotated.await?;
+        // Pins that are left over are harmless, since the daemon refuses their key.
+        let _ = keyring.map(|keyring| keyring.remove_pins(old));
+        Ok(())
     }
 }

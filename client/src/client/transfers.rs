@@ -9,26 +9,27 @@ use hyper::{Method, Response, StatusCode};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{Backoff, Client, collection_path};
+use super::{BINARY, Backoff, Client, collection_path};
 use crate::api::{CollectionOptions, ImportProgress};
 use crate::connection::Connection;
 use crate::rows::{Row, RowDecoder, RowLayout, payload_class};
 use crate::{ClientError, PointFile, upload};
-
-const BINARY: &str = "application/octet-stream";
 
 /// Above any dimension and any payload class. It bounds what a wrong header can cost.
 const ROW_PART_MAX: usize = 16 << 20;
 
 impl Client {
     /// Creates a collection of a file's points, and returns when it is searchable. Dropping the
-    /// future cancels the import.
+    /// future cancels the import, unless the client encrypts it.
     pub async fn import(
         &self,
         collection: &str,
         file: &PointFile,
         options: &CollectionOptions,
     ) -> Result<(), ClientError> {
+        if let Some(settings) = options.settings(file.dimension())? {
+            return self.import_encrypted(collection, file, settings).await;
+        }
         let layout = RowLayout {
             has_ids: file.totals.has_ids,
             dimension: file.dimension(),
@@ -47,7 +48,8 @@ impl Client {
             }
             let reply = reply?;
             if reply.status() != StatusCode::SERVICE_UNAVAILABLE || invitation.was_given() {
-                return self.endpoint.decode::<IgnoredAny>(&reply).map(drop);
+                self.endpoint.decode::<IgnoredAny>(&reply)?;
+                return self.pin_oblivious(collection).await;
             }
             backoff.pause().await;
         }
@@ -72,6 +74,9 @@ impl Client {
         collection: &str,
         visit: impl FnMut(Row<'_>) -> io::Result<()>,
     ) -> Result<(), ClientError> {
+        if let Some(encrypted) = self.encrypted(collection).await? {
+            return encrypted.export(visit).await;
+        }
         let path = collection_path(collection, "/export")?;
         self.visit_rows(&path, visit).await
     }
@@ -83,6 +88,9 @@ impl Client {
         collection: &str,
         visit: impl FnMut(Row<'_>) -> io::Result<()>,
     ) -> Result<(), ClientError> {
+        if let Some(encrypted) = self.encrypted(collection).await? {
+            return encrypted.export(visit).await;
+        }
         let path = collection_path(collection, "/export?with_payload=false")?;
         self.visit_rows(&path, visit).await
     }

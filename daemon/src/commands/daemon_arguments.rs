@@ -6,9 +6,20 @@ use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Args, Command, Error, FromArgMatches};
 use sottovec_client::{Client, ClientError};
 
+use crate::home;
+
 /// The key has no flag, since other users can read a command line.
 pub(crate) struct DaemonArguments {
     pub(super) client: Client,
+}
+
+/// For a command that has [`DaemonArguments`] and uses collections.
+#[derive(Args)]
+pub(crate) struct InsecureFlag {
+    /// Allow a cryptographic backend with settings that are only for comparisons: the paper profile,
+    /// a beta of 0, or no verification
+    #[arg(long)]
+    pub(super) insecure: bool,
 }
 
 impl Args for DaemonArguments {
@@ -42,6 +53,11 @@ impl FromArgMatches for DaemonArguments {
         if let Some(path) = variable("SOTTOVEC_CA_FILE") {
             let trusting = client.with_ca_file(path);
             client = trusting.map_err(|error| unusable("SOTTOVEC_CA_FILE", &error))?;
+        }
+        if let Some(keyring) = home::keyring() {
+            // Only the commands that use collections have the flag.
+            let is_insecure = matches!(matches.try_get_one("insecure"), Ok(Some(true)));
+            client = client.with_keyring(keyring.allow_insecure(is_insecure));
         }
         Ok(Self { client })
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use sottovec_client::rows::Row;
 
-use super::{DaemonArguments, block_on, count, output_file};
+use super::{DaemonArguments, InsecureFlag, block_on, count, output_file};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -20,6 +20,9 @@ pub(crate) struct Export {
 
     #[command(flatten)]
     daemon: DaemonArguments,
+
+    #[command(flatten)]
+    _insecure: InsecureFlag,
 }
 
 impl Export {

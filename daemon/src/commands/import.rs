@@ -11,7 +11,7 @@ use indicatif::ProgressBar;
 use sottovec_client::api::{CollectionOptions, Distance, Profile};
 use sottovec_client::{Client, PointFile};
 
-use super::{DaemonArguments, FileArguments, block_on, count};
+use super::{BackendName, DaemonArguments, FileArguments, InsecureFlag, block_on, count};
 use crate::terminal::{self, printable};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(150);
@@ -37,6 +37,9 @@ pub(crate) struct Import {
     #[command(flatten)]
     daemon: DaemonArguments,
 
+    #[command(flatten)]
+    _insecure: InsecureFlag,
+
     /// How vectors are compared
     #[arg(long, value_enum, ignore_case = true, default_value = "cosine")]
     distance: DistanceName,
@@ -45,13 +48,21 @@ pub(crate) struct Import {
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     hint_bytes: Option<usize>,
 
-    /// The shape of the index and the ORAMs
+    /// The shape of the index and the ORAMs, or a cryptographic backend's parameters
     #[arg(long, value_enum, default_value = "default")]
     profile: ProfileName,
 
-    /// How the collection is hidden from the host
+    /// How the collection is hidden. Under all but oblivious, its keys are kept in SOTTOVEC_HOME
     #[arg(long, value_enum, default_value = "oblivious")]
-    backend: Backend,
+    backend: BackendName,
+
+    /// The noise of the sap backend: more hides more and finds less [default: from the dimension]
+    #[arg(long, value_name = "B", allow_negative_numbers = true)]
+    beta: Option<f64>,
+
+    /// Leave the answers of the emvp or bntm backend unchecked. This takes --insecure
+    #[arg(long)]
+    no_verify: bool,
 
     #[command(flatten)]
     reading: FileArguments,
@@ -67,18 +78,13 @@ enum DistanceName {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum ProfileName {
+    #[value(alias = "hardened")]
     Default,
     Paper,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Backend {
-    Oblivious,
-}
-
 impl Import {
     pub(crate) fn run(self) -> Result<()> {
-        let Backend::Oblivious = self.backend;
         let started = Instant::now();
         let file = (self.reading).open_points(&self.file, self.no_ids, self.payloads.as_deref())?;
         let (client, options) = (&self.daemon.client, self.options());
@@ -96,6 +102,9 @@ impl Import {
             }
             Ok(())
         })?;
+        if let Some(warning) = self.backend.warning() {
+            terminal::print_note(warning);
+        }
         terminal::print(|out| {
             writeln!(
                 out,
@@ -116,6 +125,8 @@ impl Import {
             DistanceName::Manhattan => Distance::Manhattan,
         });
         options.hint_bytes = self.hint_bytes;
+        (options.backend, options.beta) = (self.backend.0, self.beta);
+        options.unverified = self.no_verify;
         options.profile = match self.profile {
             ProfileName::Default => Profile::Default,
             ProfileName::Paper => Profile::Paper,
@@ -131,6 +142,10 @@ pub(super) async fn with_progress(
     file: &PointFile,
     options: &CollectionOptions,
 ) -> Result<()> {
+    if options.backend.is_some() {
+        let _spinner = terminal::spinner("clustering and encrypting");
+        return Ok(client.import(name, file, options).await?);
+    }
     let bar = terminal::progress_bar("waiting", BAR_STEPS);
     tokio::select! {
         imported = client.import(name, file, options) => Ok(imported?),

@@ -10,7 +10,7 @@ use sottovec_client::api::{Filter, Payload, PointId, Query};
 use sottovec_client::{Truth, Vectors};
 
 use super::workload::{Outcome, Workload};
-use super::{DaemonArguments, FileArguments, block_on, count};
+use super::{DaemonArguments, FileArguments, InsecureFlag, block_on, count};
 use crate::terminal;
 
 /// Each query in flight takes a connection, and a process may have only 1,024 files open.
@@ -27,11 +27,15 @@ pub(crate) struct Search {
     #[command(flatten)]
     daemon: DaemonArguments,
 
+    #[command(flatten)]
+    _insecure: InsecureFlag,
+
     /// Hits for each query
     #[arg(long, value_name = "K", default_value_t = 10, value_parser = whole().range(1..))]
     limit: usize,
 
-    /// Traversal accesses for each query: more is slower and finds more [default: the daemon's]
+    /// Traversal accesses, or clusters probed, for each query: more is slower and finds more
+    /// [default: the collection's]
     #[arg(long, value_name = "N", value_parser = whole().range(1..))]
     effort: Option<usize>,
 

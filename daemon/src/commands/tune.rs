@@ -11,7 +11,7 @@ use sottovec_collection::MAX_EFFORT;
 
 use self::exact::Best;
 use super::workload::Workload;
-use super::{DaemonArguments, FileArguments, block_on};
+use super::{DaemonArguments, FileArguments, InsecureFlag, block_on};
 use crate::terminal;
 
 /// The engine takes a collection's effort to be that for ten hits.
@@ -34,6 +34,9 @@ pub(crate) struct Tune {
 
     #[command(flatten)]
     daemon: DaemonArguments,
+
+    #[command(flatten)]
+    _insecure: InsecureFlag,
 
     #[command(flatten)]
     reading: FileArguments,
@@ -73,7 +76,10 @@ impl Tune {
         let best = exact::scan(client, name, &info, queries).await?;
         let measure = async |effort| self.measure(&info, queries, &best, effort).await;
         let before = measure(None).await?;
-        let (effort, recall) = least_effort(self.recall, async |n| measure(Some(n)).await).await?;
+        // An oblivious search makes at least one access for each hit, while one cluster may do.
+        let least = info.options.backend.map_or(LIMIT, |_| 1);
+        let (effort, recall) =
+            least_effort(self.recall, least, async |n| measure(Some(n)).await).await?;
         client.set_effort(name, Some(effort)).await?;
 
         let former =
@@ -116,17 +122,17 @@ impl Tune {
 /// Doubles the effort until it reaches `target`, and then bisects. Returns it with its recall.
 async fn least_effort(
     target: f64,
+    least: usize,
     recall_at: impl AsyncFn(usize) -> Result<f64>,
 ) -> Result<(usize, f64)> {
-    // A search makes at least one access for each hit.
-    let (mut too_little, mut enough) = (LIMIT - 1, FIRST_EFFORT);
+    let (mut too_little, mut enough) = (least - 1, FIRST_EFFORT);
     let mut reached = recall_at(enough).await?;
     while reached < target {
         ensure!(
             enough < MAX_EFFORT,
             "recall {target} is out of reach: the greatest effort, {MAX_EFFORT}, gives \
              {reached:.4}, so the effort is left as it was; ask for less, or import again with a \
-             larger --hint-bytes"
+             larger --hint-bytes or a smaller --beta"
         );
         (too_little, enough) = (enough, MAX_EFFORT.min(2 * enough));
         reached = recall_at(enough).await?;
@@ -158,9 +164,15 @@ mod tests {
         let rising = async |effort| Ok(effort as f64 / 32_768.0);
         for least in [LIMIT, 15, 16, 17, 1000, MAX_EFFORT] {
             let target = least as f64 / 32_768.0;
-            assert_eq!(least_effort(target, rising).await.unwrap(), (least, target));
+            assert_eq!(
+                least_effort(target, LIMIT, rising).await.unwrap(),
+                (least, target)
+            );
         }
-        let error = least_effort(0.6, rising).await.unwrap_err().to_string();
+        let error = least_effort(0.6, LIMIT, rising)
+            .await
+            .unwrap_err()
+            .to_string();
         assert!(
             error.contains("out of reach") && error.contains("0.5000"),
             "{error}"
