@@ -15,6 +15,9 @@ use crate::api::{
 use crate::rows::Row;
 use crate::{Client, ClientError, PointFile};
 
+/// In the notes of a collection that an import made.
+const IMPORTED: &str = "imported";
+
 /// The points of an export that wait for its visitor.
 const EXPORT_QUEUE: usize = 256;
 
@@ -79,7 +82,10 @@ impl Client {
                 .iter()
                 .map(|name| (name, json!({}))),
         );
-        settings.notes = json!({"dense": file.totals.vector_name, "sparse": sparse}).to_string();
+        settings.notes =
+            json!({"dense": file.totals.vector_name, "sparse": sparse, IMPORTED: true}).to_string();
+        // An import that was killed must not stand in the way of the next.
+        self.drop_unfinished_import(collection).await;
         let (encrypted, file) = (
             self.create_encrypted(collection, &settings).await?,
             file.clone(),
@@ -94,8 +100,18 @@ impl Client {
             })
         });
         let imported = import.await;
-        // If another client has written to it meanwhile, those points are not ours to drop.
-        if imported.is_err()
+        if imported.is_err() {
+            self.drop_unfinished_import(collection).await;
+        }
+        imported
+    }
+
+    /// Drops the collection if an import made it and it has no points, once any writer is done. If
+    /// that fails, the collection's name stays taken, which says enough.
+    async fn drop_unfinished_import(&self, collection: &str) {
+        if let Ok(Some(encrypted)) = self.encrypted(collection).await
+            && encrypted.notes()[IMPORTED] == true
+            && encrypted.with_writer(|_| Ok(())).await.is_ok()
             && encrypted
                 .status()
                 .await
@@ -103,7 +119,6 @@ impl Client {
         {
             let _ = self.drop_with_keys(collection).await;
         }
-        imported
     }
 }
 
@@ -223,11 +238,14 @@ impl Encrypted {
     }
 
     fn vector_name(&self) -> Option<String> {
-        let notes: Value = serde_json::from_str(&self.settings().notes).ok()?;
-        notes["dense"]
+        self.notes()["dense"]
             .as_str()
             .filter(|name| !name.is_empty())
             .map(String::from)
+    }
+
+    fn notes(&self) -> Value {
+        serde_json::from_str(&self.settings().notes).unwrap_or_default()
     }
 
     /// The daemon cannot read the payloads, and the client does not have them.
