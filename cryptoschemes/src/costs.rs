@@ -29,7 +29,7 @@ pub struct Costs {
     pub clusters: usize,
     /// The number of rows in them.
     pub rows: usize,
-    /// Their ciphertext, as it was uploaded.
+    /// What the server goes through of them. Plaintext and SAP scan `f32`s, without ids or nonces.
     pub scanned_bytes: usize,
     /// The encrypted query alone.
     pub query_bytes: usize,

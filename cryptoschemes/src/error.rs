@@ -56,7 +56,7 @@ impl Error {
             Cause::Conflict => ErrorKind::Conflict,
             Cause::MalformedReply | Cause::WrongAnswer => ErrorKind::Cheated,
             Cause::Damaged | Cause::TooNew => ErrorKind::Damaged,
-            Cause::External(_) => ErrorKind::External,
+            Cause::External(_) | Cause::JournalFailed => ErrorKind::External,
             _ => ErrorKind::Invalid,
         }
     }
@@ -129,6 +129,8 @@ pub(crate) enum Cause {
     Damaged,
     #[error("the collection was made by a later release; upgrade sottovec")]
     TooNew,
+    #[error("an earlier write to the collection's manifest failed; open the collection again")]
+    JournalFailed,
     #[error(transparent)]
     External(External),
 }

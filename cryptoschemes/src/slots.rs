@@ -8,6 +8,12 @@ pub(crate) fn set_or_push<T>(items: &mut Vec<T>, index: usize, item: T) {
     }
 }
 
+/// Drops the items after so many, and gives their room back.
+pub(crate) fn cut_to<T>(items: &mut Vec<T>, count: usize) {
+    items.truncate(count);
+    items.shrink_to(2 * count);
+}
+
 /// Appends, and grows by an eighth when it must. Doubling would waste too much of a large table.
 pub(crate) fn extend_thriftily(bytes: &mut Vec<u8>, more: &[u8]) {
     if bytes.capacity() - bytes.len() < more.len() {

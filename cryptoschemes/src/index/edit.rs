@@ -1,4 +1,4 @@
-//! The records of a manifest's journal, byte by byte as `docs/format.md` gives them.
+//! The records of a manifest's journal, byte by byte as `docs/schemes.md` gives them.
 
 use super::PointId;
 use super::manifest::{Cluster, Entry, Manifest};
@@ -7,9 +7,11 @@ use crate::codec::{Malformed, Put, Reader, require, values};
 use crate::message::{CLUSTER_ROWS_MAX, CLUSTERS_MAX, Stamp};
 use crate::schemes::{Gauge, Segment};
 
-/// Where an [`Index`](crate::Index) keeps the changes to its manifest.
+/// Where an [`Index`](crate::Index) keeps the changes to its manifest. Records have no checksum of
+/// their own.
 pub trait Journal {
-    /// Adds a record, whole or not at all, and returns once it is durable.
+    /// Adds a record, whole or not at all, and returns once it is durable. After an error the record
+    /// may be there or not, so the index takes no more writes until it is opened anew.
     fn append(&mut self, record: &[u8]) -> Result<(), Error>;
 }
 
@@ -26,6 +28,8 @@ const LOCAL: u8 = 1;
 const INTENT: u8 = 2;
 pub(super) const TOOK_EFFECT: u8 = 3;
 pub(super) const ABANDONED: u8 = 4;
+/// The first edit of a rewritten journal. It overrides any write that is in doubt.
+const RESTART: u8 = 5;
 
 const RESET: u8 = 1;
 const TRUNCATE: u8 = 2;
@@ -122,7 +126,7 @@ impl Manifest {
     pub(super) fn replay(&mut self, record: &[u8]) -> Result<(), Malformed> {
         let mut reader = Reader(record);
         match (reader.get()?, self.in_doubt.take()) {
-            (LOCAL, None) => self.apply(reader),
+            (LOCAL, None) | (RESTART, _) => self.apply(reader),
             (INTENT, None) => {
                 self.in_doubt = Some((reader.get()?, reader.0.into()));
                 Ok(())
@@ -154,12 +158,9 @@ impl Manifest {
                 &cluster.entries,
                 &self.half.note(number),
             );
-            edit
+            edit.local_record()
         });
-        [first]
-            .into_iter()
-            .chain(clusters)
-            .map(|edit| edit.local_record())
+        std::iter::once([&[RESTART], &first.0[..]].concat()).chain(clusters)
     }
 
     fn apply(&mut self, mut reader: Reader<'_>) -> Result<(), Malformed> {

@@ -15,6 +15,8 @@ pub(super) struct Manifest {
     pub(super) stamp: Stamp,
     /// A write that may have reached the table or not, and what it changes here.
     pub(super) in_doubt: Option<(Stamp, Vec<u8>)>,
+    /// Whether an append has failed, so that the journal may have a record that this lacks.
+    pub(super) may_lag_journal: bool,
     /// The length of a long row, by which SAP measures its noise.
     pub(super) scale: f32,
     pub(super) probes: Option<usize>,
@@ -68,6 +70,7 @@ impl Manifest {
             dimension,
             stamp: Stamp::default(),
             in_doubt: None,
+            may_lag_journal: false,
             scale: 1.0,
             probes: None,
             trained_points: 0,

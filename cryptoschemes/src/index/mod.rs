@@ -2,6 +2,8 @@
 
 mod attachments;
 mod edit;
+#[cfg(test)]
+mod exactness;
 mod fetch;
 mod ivf;
 mod manifest;
@@ -72,8 +74,10 @@ impl Index {
     /// The index that has this key, as it was made. [Replay](Self::replay) its journal next.
     pub fn open(key: &[u8], allow_insecure: bool) -> Result<Self, Error> {
         let mut reader = Reader(key);
-        if reader.get::<u8>().map_err(Malformed::stored)? > KEY_VERSION {
-            return Err(Cause::TooNew.into());
+        match reader.get().map_err(Malformed::stored)? {
+            KEY_VERSION => {}
+            0 => return Err(Cause::Damaged.into()),
+            _ => return Err(Cause::TooNew.into()),
         }
         let mut read = || {
             let (id, master) = (IndexId(reader.get()?), Zeroizing::new(reader.get()?));
@@ -82,7 +86,12 @@ impl Index {
         let (id, master, mut settings) = read().map_err(Malformed::stored)?;
         settings.insecure = allow_insecure;
         let keys = Keys::new(settings.backend, id, master);
-        Self::new(settings.resolved()?, keys, Some(reader.0))
+        // They were sound when they were stored, so any other fault in them is damage.
+        let settings = settings.resolved().map_err(|cause| match cause {
+            Cause::Insecure(_) => cause,
+            _ => Cause::Damaged,
+        })?;
+        Self::new(settings, keys, Some(reader.0))
     }
 
     fn new(settings: Settings, keys: Keys, secret: Option<&[u8]>) -> Result<Self, Error> {
@@ -96,7 +105,7 @@ impl Index {
         })
     }
 
-    /// Its master key and its settings.
+    /// Its master key and its settings. They have no checksum, so store them with one.
     pub fn key(&self) -> Zeroizing<Vec<u8>> {
         let secret = self.manifest().half.secret();
         // With room to spare, the buffer never moves and so leaves no copy of the key behind.

@@ -10,7 +10,7 @@ use crate::costs::timed;
 use crate::error::{Cause, Culprit};
 use crate::message::{Query, REPLY_BYTES_USUAL, Read, Run};
 use crate::schemes::{Decoded, Pending};
-use crate::{Costs, Error, Link, Route};
+use crate::{Backend, Costs, Error, Link, Route};
 
 pub(crate) const LIMIT_MAX: usize = 10_000;
 
@@ -94,7 +94,7 @@ impl Index {
                 wanted,
             )
         });
-        manifest.account(&probes, &mut costs);
+        manifest.account(&probes, self.settings.backend, &mut costs);
         costs.query_bytes = pending.encoded().len();
 
         let (mut ranking, width) = (Ranking::new(wanted), pending.reply_bytes_per_row());
@@ -205,13 +205,15 @@ impl Manifest {
         ranked.into_iter().map(whole).collect()
     }
 
-    fn account(&self, probes: &[Run], costs: &mut Costs) {
+    fn account(&self, probes: &[Run], backend: Backend, costs: &mut Costs) {
+        let scanned = |rows| match backend.is_ranked_by_server() {
+            true => rows * self.dimension * size_of::<f32>(),
+            false => self.half.segment_bytes(rows),
+        };
         let segments = probes
             .iter()
             .flat_map(|probe| &self.clusters[probe.cluster].segments);
-        costs.scanned_bytes = segments
-            .map(|segment| self.half.segment_bytes(segment.rows))
-            .sum();
+        costs.scanned_bytes = segments.map(|segment| scanned(segment.rows)).sum();
         costs.rows = probes.iter().map(|probe| probe.rows.len()).sum();
         costs.clusters = probes.len();
     }

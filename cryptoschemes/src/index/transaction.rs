@@ -9,6 +9,7 @@ use super::edit::Edit;
 use super::manifest::{Entry, Manifest, Place};
 use super::point::Item;
 use super::{Index, PointId};
+use crate::codec::{Malformed, require};
 use crate::error::Cause;
 use crate::keys::random;
 use crate::message::{
@@ -173,8 +174,8 @@ impl<'a> Transaction<'a> {
     fn push(&mut self, change: Change) -> Result<(), Error> {
         let bytes = Part::HEAD_BYTES + self.change_bytes + change.bytes();
         if bytes > MESSAGE_BYTES_MAX || self.changes.len() == PART_CHANGES_MAX {
-            self.link
-                .exchange(Route::Write, self.take_part(), &mut || {})?;
+            let reply = (self.link).exchange(Route::Write, self.take_part(), &mut || {})?;
+            require(reply.body == self.part.follows).map_err(Malformed::reply)?;
         }
         self.change_bytes += change.bytes();
         self.changes.push(change);

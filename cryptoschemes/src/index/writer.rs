@@ -81,7 +81,8 @@ impl Writer<'_> {
             );
         }
         if sample.is_empty() {
-            return Ok(());
+            // There may be points all the same, if `count` is wrong.
+            return self.upsert(points());
         }
         let centroids = ivf::train(&sample, clusters, settings.dimension);
         drop(sample);
@@ -209,6 +210,9 @@ impl Writer<'_> {
     }
 
     fn settle(&mut self) -> Result<(), Error> {
+        if self.index.manifest().may_lag_journal {
+            return Err(Cause::JournalFailed.into());
+        }
         let in_doubt = self
             .index
             .manifest()
@@ -232,7 +236,7 @@ impl Writer<'_> {
     }
 
     fn record(&mut self, manifest: &mut Manifest, record: &[u8]) -> Result<(), Error> {
-        self.journal.append(record)?;
+        (self.journal.append(record)).inspect_err(|_| manifest.may_lag_journal = true)?;
         Ok(manifest.replay(record).map_err(Malformed::stored)?)
     }
 

@@ -1,4 +1,4 @@
-//! What a client sends, byte by byte as `docs/format.md` gives it. A server stores headers and
+//! What a client sends, byte by byte as `docs/schemes.md` gives it. A server stores headers and
 //! writes as they come, so those are part of the volume's format.
 
 mod header;

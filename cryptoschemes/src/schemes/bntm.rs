@@ -200,3 +200,68 @@ impl<F: Field> Masking for Bntm<F> {
         rows
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::math::M31;
+    use crate::{Backend, Metric};
+
+    const LENGTH: usize = 768;
+    const WEIGHT: usize = 224;
+    const SAMPLES: usize = 400;
+
+    fn scheme() -> (Bntm<M31>, Keys) {
+        let settings = Settings::new(Backend::Bntm, Metric::Dot, LENGTH);
+        let keys = Keys::generate(Backend::Bntm);
+        (Bntm::new(&settings.resolved().unwrap(), &keys), keys)
+    }
+
+    #[test]
+    fn the_noise_of_rows_has_its_exact_weight_and_is_uniform() {
+        let ((bntm, keys), salt) = (scheme(), [1; 16]);
+        let rows = bntm.encrypt(&keys, &salt, &vec![M31::default(); SAMPLES * LENGTH]);
+        let masks = bntm.row_masks(&keys, &salt, SAMPLES);
+        let noise = rows.chunks(LENGTH).zip(&masks).map(|(row, mask)| {
+            let word = bntm.code.times(&mask.coefficients);
+            Vec::from_iter(row.iter().zip(&*word).map(|(&sent, &word)| sent - word))
+        });
+        assert_uniform(noise);
+    }
+
+    #[test]
+    fn the_noise_of_queries_has_its_exact_weight_and_is_uniform() {
+        let (bntm, keys) = scheme();
+        assert_uniform((0..SAMPLES).map(|_| {
+            let (_, Secret { noise, .. }) = bntm.encode(&keys, &[M31::default(); LENGTH]);
+            let mut whole = vec![M31::default(); LENGTH];
+            for (&position, &value) in noise.positions.iter().zip(&*noise.values) {
+                whole[usize::from(position)] = value;
+            }
+            whole
+        }));
+    }
+
+    /// Each bound is more than six standard deviations out.
+    fn assert_uniform(noise: impl Iterator<Item = Vec<M31>>) {
+        let (mut hits, mut large, mut negative) = ([0.0_f64; LENGTH], 0.0, 0.0);
+        for noise in noise {
+            let lifted = noise.iter().map(|value| value.lift()).enumerate();
+            let entries = Vec::from_iter(lifted.filter(|&(_, value)| value != 0));
+            assert_eq!(entries.len(), WEIGHT);
+            for (position, value) in entries {
+                hits[position] += 1.0;
+                large += f64::from(value.unsigned_abs() > M31::MODULUS / 4);
+                negative += f64::from(value < 0);
+            }
+        }
+        let (values, rate) = ((SAMPLES * WEIGHT) as f64, WEIGHT as f64 / LENGTH as f64);
+        let (mean, variance) = (SAMPLES as f64 * rate, SAMPLES as f64 * rate * (1.0 - rate));
+        let chi_squared = hits.iter().map(|hits| (hits - mean).powi(2) / variance);
+        let chi_squared: f64 = chi_squared.sum();
+        assert!((530.0..1040.0).contains(&chi_squared), "{chi_squared}");
+        assert!(hits.iter().all(|&hits| hits > 0.0));
+        assert!((large / values - 0.5).abs() < 0.011, "{large}");
+        assert!((negative / values - 0.5).abs() < 0.011, "{negative}");
+    }
+}

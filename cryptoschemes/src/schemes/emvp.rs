@@ -124,3 +124,31 @@ impl<F: Field> Masking for Emvp<F> {
         );
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::math::{M31, M61};
+    use crate::{Backend, Metric, Profile};
+
+    #[test]
+    fn no_two_blocks_share_a_scalar() {
+        fn check<F: Field>(profile: Profile, blocks: usize) {
+            let mut settings = Settings::new(Backend::Emvp, Metric::Dot, 768);
+            (settings.profile, settings.insecure) = (profile, true);
+            let keys = Keys::generate(Backend::Emvp);
+            let emvp = Emvp::<F>::new(&settings.resolved().unwrap(), &keys);
+            let distinct = || {
+                let (_, secret) = emvp.encode(&keys, &vec![F::default(); emvp.length()]);
+                HashSet::<u64>::from_iter(secret.inverses.iter().map(|value| value.value())).len()
+            };
+            // One encoding in two million has a repeat by chance.
+            assert_eq!(distinct().max(distinct()), blocks);
+        }
+
+        check::<M31>(Profile::Hardened, 49);
+        check::<M61>(Profile::Paper, 76);
+    }
+}

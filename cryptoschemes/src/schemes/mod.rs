@@ -20,7 +20,7 @@ use self::plaintext::Plaintext;
 pub(crate) use self::quantise::Gauge;
 use self::sap::Sap;
 use self::sealed::Sealed;
-use crate::codec::Malformed;
+use crate::codec::{Malformed, require};
 use crate::error::Cause;
 use crate::keys::{Keys, Salt, Secrets};
 use crate::math::{Field, M31, M61};
@@ -158,6 +158,7 @@ pub(crate) fn client_half(
         })
     }
 
+    require(settings.backend == Backend::Sap || secret.is_none_or(<[u8]>::is_empty))?;
     match settings.profile {
         Profile::Hardened => over::<M31>(settings, keys, secret),
         Profile::Paper => over::<M61>(settings, keys, secret),

@@ -49,6 +49,8 @@ impl Sap {
             Some(mut secret) => {
                 let sigma = secret.get()?;
                 require(secret.0.len() == usize::from(rotates) * 4 * dimension * dimension)?;
+                require((1.0..=2.0).contains(&sigma))?;
+                require(values(secret.0).all(|value: f32| value.abs() <= 1.0))?;
                 (
                     sigma,
                     rotates.then(|| Secrets::new(values(secret.0).collect())),

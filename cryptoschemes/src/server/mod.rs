@@ -74,7 +74,7 @@ impl Table {
         bytes.sum::<usize>() as u64
     }
 
-    /// A bound on the memory that it takes.
+    /// A bound on the memory that it takes, beyond a fixed few KiB.
     pub fn memory_bytes(&self) -> u64 {
         let of_cluster = |cluster: &Cluster| {
             self.memory_for(

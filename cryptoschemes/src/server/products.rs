@@ -5,7 +5,7 @@ use super::pass::score_in_one_pass;
 use crate::codec::{Malformed, require};
 use crate::math::{Field, Matrix, Operand, TILE_ROWS};
 use crate::message::Header;
-use crate::slots::{set_or_push, with_slack};
+use crate::slots::{cut_to, set_or_push, with_slack};
 
 pub(super) struct Products<F: Field> {
     columns: usize,
@@ -53,7 +53,7 @@ impl<F: Field> ServerHalf for Products<F> {
     }
 
     fn truncate(&mut self, clusters: usize) {
-        self.clusters.truncate(clusters);
+        cut_to(&mut self.clusters, clusters);
     }
 
     fn append(&mut self, cluster: usize, ciphertext: &[u8]) {

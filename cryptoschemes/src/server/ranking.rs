@@ -8,7 +8,7 @@ use crate::best::Best;
 use crate::codec::{Malformed, Put, require, values};
 use crate::math::dense::{self, Rows};
 use crate::message::Header;
-use crate::slots::{extend_thriftily, set_or_push, with_slack};
+use crate::slots::{cut_to, extend_thriftily, set_or_push, with_slack};
 use crate::{Backend, PointId, Profile};
 
 /// How such rows look in messages. A reply has, for each hit, its place among the probed rows and
@@ -151,7 +151,7 @@ impl ServerHalf for Ranking {
     }
 
     fn truncate(&mut self, clusters: usize) {
-        self.clusters.truncate(clusters);
+        cut_to(&mut self.clusters, clusters);
     }
 
     fn append(&mut self, cluster: usize, ciphertext: &[u8]) {

@@ -5,7 +5,7 @@ use crate::codec::{Malformed, require};
 use crate::keys::TAG_BYTES;
 use crate::math::Field;
 use crate::message::Header;
-use crate::slots::{extend_thriftily, set_or_push, with_slack};
+use crate::slots::{cut_to, extend_thriftily, set_or_push, with_slack};
 
 /// The rows that are sealed together.
 pub(crate) const CHUNK_ROWS: usize = 64;
@@ -47,7 +47,7 @@ impl ServerHalf for Storage {
     }
 
     fn truncate(&mut self, clusters: usize) {
-        self.clusters.truncate(clusters);
+        cut_to(&mut self.clusters, clusters);
     }
 
     fn append(&mut self, cluster: usize, ciphertext: &[u8]) {

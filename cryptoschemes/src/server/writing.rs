@@ -8,7 +8,7 @@ use crate::Error;
 use crate::codec::{Malformed, require};
 use crate::error::Cause;
 use crate::message::{CLUSTERS_MAX, Change, Part, Stamp, Write};
-use crate::slots::set_or_push;
+use crate::slots::{cut_to, set_or_push};
 
 /// A client abandons one write at a time, and a message does not stay on its way for long.
 const ABANDONED_MAX: usize = 64;
@@ -206,7 +206,7 @@ impl Table {
                 self.half.reset(cluster);
             }
             Change::Truncate { clusters } => {
-                self.clusters.truncate(clusters);
+                cut_to(&mut self.clusters, clusters);
                 self.half.truncate(clusters);
             }
             Change::Append {

@@ -1,0 +1,14 @@
+//! The schemes as their callers and their server see them.
+
+mod cheating;
+mod edges;
+mod malformed;
+mod meter;
+mod model;
+mod privacy;
+mod settings;
+mod sizes;
+mod support;
+mod table;
+mod upkeep;
+mod writes;
