@@ -1,6 +1,7 @@
 //! Vector arithmetic modulo p = 2³¹ − 1, where 2³¹ ≡ 1 turns division into shifts.
 
-use super::simd::{LANES, Line, Simd};
+use super::simd::{LANES, Line, Simd, prefetch};
+use super::tiles::SLAB_ROWS;
 use super::{Field, M31};
 
 pub(super) const P: u32 = M31::MODULUS as u32;
@@ -87,7 +88,8 @@ pub(super) fn store(lanes: [u32; LANES], out: &mut [u32]) {
     }
 }
 
-/// A cursor over columns of up to [`LANES`] rows. A whole line can be loaded from the start of each.
+/// A cursor over columns of up to [`LANES`] rows. A whole line can be loaded from the start of
+/// each.
 pub(super) struct Columns<'a> {
     pub(super) values: &'a [u32],
     /// Where the next few columns start.
@@ -101,28 +103,36 @@ impl Columns<'_> {
     #[inline(always)]
     pub(super) fn combine<S: Simd>(&mut self, simd: S, weights: &[u32]) -> [u32; LANES] {
         let (groups, rest) = weights.as_chunks::<GROUP>();
-        let [mut even, mut odd] = [simd.zero(); 2];
-        if let Some(steps) = groups.len().checked_sub(1) {
-            // With equal lengths, one check of bounds serves the whole group.
-            let span = steps * self.stride + LANES;
-            let streams = self.starts.map(|start| &self.values[start..][..span]);
+        let (mut even, mut odd) = (simd.zero(), simd.zero());
+        if !groups.is_empty() {
+            // Checking each load instead would slow the scan.
+            let furthest = self.starts.into_iter().fold(0, usize::max);
+            let last = (groups.len() - 1)
+                .saturating_mul(self.stride)
+                .saturating_add(furthest);
+            assert!(last.saturating_add(LANES) <= self.values.len());
             let mut offset = 0;
             for weights in groups {
-                for (stream, &weight) in streams.into_iter().zip(weights) {
-                    [even, odd] = add_column(simd, [even, odd], line_at(stream, offset), weight);
+                for (&start, &weight) in self.starts.iter().zip(weights) {
+                    // SAFETY: `start` is at most `furthest`, and `offset` is one stride for each
+                    // earlier group. So their sum is at most `last`, from which a line fits in
+                    // `values`.
+                    let column = unsafe { &*self.values.as_ptr().add(start + offset).cast() };
+                    add_column(simd, [&mut even, &mut odd], column, weight);
                 }
-                [even, odd] = [fold(simd, even), fold(simd, odd)];
+                (even, odd) = (fold(simd, even), fold(simd, odd));
                 offset += self.stride;
             }
-            self.starts = self.starts.map(|start| start + offset);
+            self.starts.iter_mut().for_each(|start| *start += offset);
         }
         if !rest.is_empty() {
             for &weight in rest {
                 let [start, second, third, fourth] = self.starts;
                 self.starts = [second, third, fourth, start + self.stride];
-                [even, odd] = add_column(simd, [even, odd], line_at(self.values, start), weight);
+                let column = self.values[start..].first_chunk().expect("a line fits");
+                add_column(simd, [&mut even, &mut odd], column, weight);
             }
-            [even, odd] = [fold(simd, even), fold(simd, odd)];
+            (even, odd) = (fold(simd, even), fold(simd, odd));
         }
         reduce(simd, even, odd).cast()
     }
@@ -132,42 +142,62 @@ impl Columns<'_> {
 #[inline(always)]
 fn add_column<S: Simd>(
     simd: S,
-    [even, odd]: [S::Line; 2],
+    [even, odd]: [&mut S::Line; 2],
     column: &[u32; LANES],
     weight: u32,
-) -> [S::Line; 2] {
+) {
     let (column, weight) = (simd.load(column), simd.splat(weight));
-    [
-        even.add_u64(column.mul_even_u32(weight)),
-        odd.add_u64(column.odd().mul_even_u32(weight)),
-    ]
+    *even = even.add_u64(column.mul_even_u32(weight));
+    *odd = odd.add_u64(column.odd().mul_even_u32(weight));
 }
 
-/// The sum of at most 2¹⁶ columns of `i16`s, each given by its start in `values` and its weight.
+/// Sets `out` to the sum of at most 2¹⁶ columns, each times its weight. They start at `starts` in
+/// `values`, are at most [`SLAB_ROWS`] high, and a whole line can be loaded from anywhere in them.
 #[inline(always)]
 pub(super) fn combine_small<S: Simd>(
     simd: S,
     values: &[i16],
     starts: &[usize],
     weights: &[u32],
-) -> [u32; LANES] {
+    out: &mut [u32],
+) {
+    /// No prefetcher can guess the next column, so it is asked for this many columns early.
+    const AHEAD: usize = 8;
     // The sums stay within ±p·2³¹, so this multiple of p keeps them positive.
-    let bias = simd.splat_u64(u64::from(P) << 31);
-    let (mut even, mut odd) = (bias, bias);
-    for (&start, &weight) in starts.iter().zip(weights) {
-        let column = simd.load::<[i16; 2 * LANES]>(line_at(values, start));
-        let (column, weight) = (column.widen_i16(), simd.splat(weight));
-        even = even.add_u64(column.mul_even_i32(weight));
-        odd = odd.add_u64(column.odd().mul_even_i32(weight));
+    let mut sums = [[simd.splat_u64(u64::from(P) << 31); 2]; SLAB_ROWS / LANES];
+    let sums = &mut sums[..out.len().div_ceil(LANES)];
+    for (at, (&start, &weight)) in starts.iter().zip(weights).enumerate() {
+        if let Some(&later) = starts.get(at + AHEAD) {
+            prefetch(&values[later..][..out.len()]);
+        }
+        let (weight, lines) = (simd.splat(weight), values[start..].as_chunks::<LANES>().0);
+        for (&line, [even, odd]) in lines[..sums.len()].iter().zip(&mut *sums) {
+            let line = simd.load(&[line, [0; LANES]]).widen_i16();
+            *even = even.add_u64(line.mul_even_i32(weight));
+            *odd = odd.add_u64(line.odd().mul_even_i32(weight));
+        }
     }
-    reduce(simd, fold(simd, even), fold(simd, odd)).cast()
+    for (out, [even, odd]) in out.chunks_mut(LANES).zip(&*sums) {
+        store(
+            reduce(simd, fold(simd, *even), fold(simd, *odd)).cast(),
+            out,
+        );
+    }
+    sums.fill([simd.zero(); 2]);
+    zeroize::optimization_barrier(sums);
 }
 
-#[inline(always)]
-fn line_at<T, const N: usize>(values: &[T], start: usize) -> &[T; N] {
-    let last_start = values.len().checked_sub(N);
-    assert!(last_start.is_some_and(|last| start <= last));
-    values[start..].first_chunk().expect("it is in bounds")
+/// The product of `vector` with a sparse one. Gather instructions are no faster than plain loads.
+#[inline]
+pub(super) fn sparse_dot(positions: &[u16], values: &[u32], vector: &[u32]) -> M31 {
+    let group = |positions: &[u16], values: &[u32]| {
+        let product = |(&at, &value)| u64::from(vector[usize::from(at)]) * u64::from(value);
+        u128::from(positions.iter().zip(values).map(product).sum::<u64>())
+    };
+    let (positions, positions_rest) = positions.as_chunks::<GROUP>();
+    let (values, values_rest) = values.as_chunks::<GROUP>();
+    let groups = positions.iter().zip(values).map(|(a, b)| group(a, b));
+    M31::reduce(groups.sum::<u128>() + group(positions_rest, values_rest))
 }
 
 /// The product of `query` with a row of little-endian `i16`s. Sums on the way may wrap, so it is

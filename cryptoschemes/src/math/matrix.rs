@@ -17,7 +17,8 @@ pub(crate) const TILE_ROWS: usize = LANES;
 
 const _: () = assert!(GROUP == STREAMS, "a group has a column from each stream");
 
-/// Rows of field elements. Its memory is that of its rows, and under 200 bytes for every 128 of them.
+/// Rows of field elements. Its memory is that of its rows, and under 200 bytes for every 128 of
+/// them.
 pub(crate) struct Matrix<F>(Tiles<F, TILE_ROWS>);
 
 /// A vector in the form that products want, so that many can share the work of getting it there.
@@ -50,9 +51,9 @@ impl<F: Field> Matrix<F> {
         self.0.read_row(row, out);
     }
 
-    /// The product of each of these rows with `vector`, block by block, as `[tile][block][row]`. The
-    /// rows start on a tile's boundary, and a last tile that is partial is not padded. `block` is at
-    /// least 1 and divides the columns.
+    /// The product of each of these rows with `vector`, block by block, as `[tile][block][row]`.
+    /// The rows start on a tile's boundary, and a last tile that is partial is not padded. `block`
+    /// is at least 1 and divides the columns.
     pub(crate) fn block_products(
         &self,
         rows: Range<usize>,

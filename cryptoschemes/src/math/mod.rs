@@ -3,9 +3,10 @@
 //! Each inner loop is written once, over the operations of [`simd`], and runs with the best
 //! instruction set that the CPU has. All of them give the same bits.
 //!
-//! No branch or address depends on the value of an element, with two exceptions: the keystream draws
-//! a word again if it equals the modulus, and the positions of a sparse vector index memory. Buffers
-//! that held secrets are wiped; what the compiler leaves in registers and spill slots is not.
+//! No branch or address depends on the value of an element, with two exceptions: the keystream
+//! draws a word again if it equals the modulus, and the positions of a sparse vector index memory.
+//! Buffers that held secrets are wiped; what the compiler leaves in registers and spill slots is
+//! not.
 
 mod buffer;
 pub(crate) mod dense;

@@ -1,13 +1,13 @@
 //! Products in which one side is mostly zero. Which memory they read reveals the positions.
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{cast, cast_slice, cast_slice_mut};
 use zeroize::{Zeroize, Zeroizing};
 
 use super::Field;
 use super::buffer::Buffer;
 use super::field::sum_of_products;
 use super::m31::{self, is_m31};
-use super::simd::{LANES, dispatch, prefetch};
+use super::simd::dispatch;
 use super::tiles::{SLAB_ROWS, Tiles};
 
 /// Its positions are distinct, in any order. It is wiped when dropped.
@@ -46,8 +46,17 @@ impl<F: Field> SparseRows<F> {
         for (row, out) in out.iter_mut().enumerate() {
             let positions = &self.positions[row * self.weight..][..self.weight];
             let values = &self.values[row * self.weight..][..self.weight];
-            let pair = |at: usize| (values[at], vector[usize::from(positions[at])]);
-            *out = sum_of_products(self.weight, pair);
+            *out = if is_m31::<F>() {
+                cast(m31::sparse_dot(
+                    positions,
+                    cast_slice(values),
+                    cast_slice(vector),
+                ))
+            } else {
+                sum_of_products(self.weight, |at| {
+                    (values[at], vector[usize::from(positions[at])])
+                })
+            };
         }
     }
 
@@ -60,7 +69,8 @@ impl<F: Field> SparseRows<F> {
 
 /// Rows of quantised components.
 ///
-/// Its tiles are so high that a column is several cache lines, and little is read of those beside it.
+/// Its tiles are so high that a column is several cache lines, and little is read of those beside
+/// it.
 pub(crate) struct SmallMatrix<F: Field>(Tiles<F::Small, SLAB_ROWS>);
 
 impl<F: Field> SmallMatrix<F> {
@@ -84,7 +94,8 @@ impl<F: Field> SmallMatrix<F> {
         let mut weights = Zeroizing::new(Buffer::zeroed(vector.positions.len()));
         for (out, first) in out.chunks_mut(SLAB_ROWS).zip((0..).step_by(SLAB_ROWS)) {
             let tile = self.0.tile(first);
-            // An entry past the columns becomes one of no weight, so that their number stays hidden.
+            // An entry past the columns becomes one of no weight, so that their number stays
+            // hidden.
             for (at, (&position, &value)) in
                 vector.positions.iter().zip(&*vector.values).enumerate()
             {
@@ -92,7 +103,6 @@ impl<F: Field> SmallMatrix<F> {
                 starts[at] = tile
                     .place
                     .start(usize::from(position).min(self.0.columns() - 1));
-                prefetch(&tile.slab[starts[at]..][..out.len()]);
                 weights[at] = std::hint::select_unpredictable(is_inside, value, F::default());
             }
             tile_products(tile.slab, &starts, &weights, out);
@@ -109,13 +119,8 @@ impl<F: Field> SmallMatrix<F> {
 fn tile_products<F: Field>(values: &[F::Small], starts: &[usize], weights: &[F], out: &mut [F]) {
     if is_m31::<F>() {
         let (values, weights) = (cast_slice(values), cast_slice(weights));
-        let strips = cast_slice_mut(out)
-            .chunks_mut(LANES)
-            .zip((0..).step_by(LANES));
-        dispatch!(|simd| for (out, first) in strips {
-            let sums = m31::combine_small(simd, &values[first..], starts, weights);
-            m31::store(sums, out);
-        });
+        let out = cast_slice_mut(out);
+        dispatch!(|simd| m31::combine_small(simd, values, starts, weights, out));
     } else {
         for (row, out) in out.iter_mut().enumerate() {
             let value = |at: usize| F::from_signed(values[starts[at] + row].into());

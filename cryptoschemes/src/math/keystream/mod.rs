@@ -1,6 +1,8 @@
 //! AES-128 in counter mode, read as bytes, as field elements or as normal deviates.
 
 #[cfg(target_arch = "x86_64")]
+mod fused;
+#[cfg(target_arch = "x86_64")]
 mod hardware;
 pub(super) mod normal;
 
@@ -129,8 +131,8 @@ impl Keystream {
         }
     }
 
-    /// Standard normal deviates by Box–Muller, from the blocks from `first` on. Each block gives two
-    /// 53-bit uniforms, and so two deviates.
+    /// Standard normal deviates by Box–Muller, from the blocks from `first` on. Each block gives
+    /// two 53-bit uniforms, and so two deviates.
     pub(crate) fn normals(&self, first: u64, out: &mut [f32]) {
         let mut words = [[0; 2]; normal::BATCH];
         let firsts = (first..).step_by(normal::BATCH);

@@ -6,6 +6,8 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LN_2};
 
+use bytemuck::{cast_slice, cast_slice_mut};
+
 use crate::math::buffer::wipe;
 
 /// The most pairs that [`deviates`] takes at once.
@@ -19,19 +21,20 @@ const INTEGERS: f64 = (1_u64 << FRACTION_BITS) as f64;
 /// Two deviates from each pair of random words. An odd `out` takes only the first of the last two.
 #[inline(always)]
 pub(in crate::math) fn deviates(words: &[[u64; 2]], out: &mut [f32]) {
-    // In one loop the chain of dependent steps would be too long for the CPU to overlap with the next.
-    let mut radii = [0.0; BATCH];
-    for (radius, &[word, _]) in radii.iter_mut().zip(words) {
-        *radius = (-2.0 * ln(uniform(word))).sqrt();
+    // In one loop the chain of dependent steps would be too long for the CPU to overlap with the
+    // next.
+    // The second loop has only 64-bit lanes in order, or the compiler would use narrower vectors.
+    let mut scratch = [[0.0; BATCH]; 2];
+    let [radii, turns] = &mut scratch;
+    for ((radius, turns), &[first, second]) in radii.iter_mut().zip(&mut *turns).zip(words) {
+        (*radius, *turns) = ((-2.0 * ln(uniform(first))).sqrt(), uniform(second));
     }
-    let (pairs, odd) = out.as_chunks_mut();
-    for ((pair, &radius), &[_, word]) in pairs.iter_mut().zip(&radii).zip(words) {
-        *pair = point(radius, uniform(word));
+    let points: &mut [u64] = cast_slice_mut(&mut turns[..words.len()]);
+    for (slot, &radius) in points.iter_mut().zip(&*radii) {
+        *slot = point(radius, f64::from_bits(*slot));
     }
-    if let [last] = odd {
-        [*last, _] = point(radii[pairs.len()], uniform(words[pairs.len()][1]));
-    }
-    wipe(&mut radii);
+    out.copy_from_slice(&cast_slice(points)[..out.len()]);
+    wipe(&mut scratch);
 }
 
 /// Exactly (the top 53 bits + 1) / 2⁵³, which lies in (0, 1]. AVX2 cannot convert 64-bit integers.
@@ -60,12 +63,13 @@ fn ln(x: f64) -> f64 {
     exponent * LN_2 + s * quartic(SERIES, s * s)
 }
 
-/// The point at this distance from the origin, and this fraction of a turn around it.
+/// The point at this distance from the origin, and this fraction of a turn around it. Its
+/// coordinates are `f32`s, in the lower half of the result and in the upper.
 #[inline(always)]
-fn point(radius: f64, turns: f64) -> [f32; 2] {
+fn point(radius: f64, turns: f64) -> u64 {
     // The angle is a whole number of quarter turns, and x, which is within ±π/4.
     let rounded = 4.0 * turns + INTEGERS;
-    let quarters = rounded.to_bits() as u32;
+    let quarters = rounded.to_bits();
     let x = (4.0 * turns - (rounded - INTEGERS)) * FRAC_PI_2;
 
     const SINE: [f64; 5] = [
@@ -83,19 +87,20 @@ fn point(radius: f64, turns: f64) -> [f32; 2] {
         1.0 / 3_628_800.0,
     ];
     let square = x * x;
-    let along = ((radius * (1.0 - square * quartic(VERSINE, square))) as f32).to_bits();
-    let across = ((radius * x * quartic(SINE, square)) as f32).to_bits();
+    let along = (radius * (1.0 - square * quartic(VERSINE, square))).to_bits();
+    let across = (radius * x * quartic(SINE, square)).to_bits();
 
     // Each quarter turn takes (a, b) to (−b, a).
-    const SIGN: u32 = 1 << 31;
+    const SIGN: u64 = 1 << 63;
     let swap = (along ^ across) & (quarters & 1).wrapping_neg();
-    [
-        f32::from_bits(along ^ swap ^ (quarters.wrapping_add(1) << 30 & SIGN)),
-        f32::from_bits(across ^ swap ^ (quarters << 30 & SIGN)),
-    ]
+    let narrow = |bits| u64::from((f64::from_bits(bits) as f32).to_bits());
+    let first = narrow(along ^ swap ^ (quarters.wrapping_add(1) << 62 & SIGN));
+    let second = narrow(across ^ swap ^ (quarters << 62 & SIGN));
+    first | second << 32
 }
 
-/// The coefficients rise from the constant term. The grouping shortens the chain of dependent steps.
+/// The coefficients rise from the constant term. The grouping shortens the chain of dependent
+/// steps.
 #[inline(always)]
 fn quartic([c0, c1, c2, c3, c4]: [f64; 5], x: f64) -> f64 {
     let square = x * x;

@@ -56,8 +56,8 @@ impl<const VAES: bool> Simd for Avx2<VAES> {
         let length = self.splat(words.len().min(LANES) as u32);
         let Pair([low, high]) = self.load(&INDICES).sub_u32(length);
         let start = words.as_ptr().cast::<i32>();
-        // SAFETY: The CPU has AVX2, by the type's invariant. The loads touch only the lanes in their
-        // masks, and those lie inside the slice.
+        // SAFETY: The CPU has AVX2, by the type's invariant. The loads touch only the lanes in
+        // their masks, and those lie inside the slice.
         Pair(unsafe {
             [
                 _mm256_maskload_epi32(start, low),
@@ -86,8 +86,8 @@ macro_rules! binary {
     ($($name:ident: $intrinsic:ident;)*) => {$(
         #[inline(always)]
         fn $name(self, other: Self) -> Self {
-            // SAFETY: Each intrinsic listed works on registers alone, and needs only AVX2, which the
-            // CPU has by the type's invariant.
+            // SAFETY: Each intrinsic listed works on registers alone, and needs only AVX2, which
+            // the CPU has by the type's invariant.
             unsafe { by_parts!($intrinsic(self, other), 0 1) }
         }
     )*};

@@ -1,8 +1,8 @@
 //! Operations on 64 bytes at a time, and the choice of an instruction set for them.
 //!
-//! A [`Line`] is as wide everywhere: one AVX-512 register, two of AVX2, or an array. So a loop takes
-//! the same steps in the same order on every CPU, and even its floats agree. [`Portable`] is the
-//! reference.
+//! A [`Line`] is as wide everywhere: one AVX-512 register, two of AVX2, or an array. So a loop
+//! takes the same steps in the same order on every CPU, and even its floats agree. [`Portable`] is
+//! the reference.
 //!
 //! A function that is generic over [`Simd`] must be `#[inline(always)]`. That is how it comes to be
 //! compiled with the features that [`dispatch`] enables.

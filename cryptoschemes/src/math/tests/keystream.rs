@@ -100,7 +100,7 @@ fn row_products_retry_in_any_row() {
         for len in [32, 64, 96, 160, 224, 1_568, 45] {
             let draw = |_| element(rng.random::<u64>().into());
             let vector: Vec<M31> = (0..len).map(draw).collect();
-            for (before, rows) in [(0, 1), (0, 3), (1, 3), (2, 3), (3, 3), (2, 6)] {
+            for (before, rows) in [(0, 1), (0, 8), (1, 8), (7, 8), (8, 8), (7, 16)] {
                 assert_row_products(&known_stream(), RETRIED / len - before, rows, &vector);
             }
         }
@@ -130,15 +130,15 @@ fn elements_are_words_of_the_blocks<F: Field + Debug>(rng: &mut SmallRng) {
 fn row_products_match_stored_rows<F: Field + Debug>(rng: &mut SmallRng) {
     let stream = Keystream::new(&rng.random());
     for len in [0, 1, 17, 32, 48, 64, 96, 1_292, 1_568] {
-        for rows in [0, 1, 2, 7] {
+        for rows in [0, 1, 5, 6, 9] {
             assert_row_products(&stream, 0, rows, &elements::<F>(rng, len));
         }
     }
-    assert_row_products(&stream, 0, 2, &[element::<F>(-1); COLUMNS_MAX]);
+    assert_row_products(&stream, 0, 8, &[element::<F>(-1); COLUMNS_MAX]);
     // Each byte of the counter takes a carry.
     for bits in (8..56).step_by(8) {
-        for rows in [2, 4] {
-            assert_row_products(&stream, (1 << bits) / 8 - 2, rows, &elements::<F>(rng, 32));
+        for rows in [8, 16] {
+            assert_row_products(&stream, (1 << bits) / 8 - 8, rows, &elements::<F>(rng, 32));
         }
     }
 }
