@@ -3,7 +3,7 @@
 use sottovec_annsearch::MAX_DIMENSION;
 
 use crate::Backend;
-use crate::index::{ATTACHMENT_BYTES_MAX, LIMIT_MAX, NORM_MAX};
+use crate::index::{ATTACHMENT_BYTES_MAX, FETCHED_BYTES_MAX, LIMIT_MAX, NORM_MAX};
 use crate::message::{CLUSTER_ROWS_MAX, REPLY_BYTES_MAX};
 use crate::settings::PAPER_LENGTH;
 
@@ -104,6 +104,12 @@ pub(crate) enum Cause {
         REPLY_BYTES_MAX >> 20
     )]
     ReplySize,
+    #[error(
+        "the points come to more than {} MiB; name fewer at once, or leave out their vectors or \
+         payloads",
+        FETCHED_BYTES_MAX >> 20
+    )]
+    FetchSize,
 
     #[error("the message is malformed; send it with a sottovec client of this release")]
     MalformedRequest,

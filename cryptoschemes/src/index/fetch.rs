@@ -19,6 +19,9 @@ use crate::{Error, Link, Route};
 /// The attachments that one request names.
 const ATTACHMENTS_AT_ONCE: usize = 1 << 14;
 
+/// The most that the vectors and attachments of one search, retrieval or update may come to.
+pub(crate) const FETCHED_BYTES_MAX: usize = 128 << 20;
+
 impl Index {
     /// The points with these ids, in this order, each once. Ids that no point has are left out.
     pub fn retrieve(
@@ -72,6 +75,19 @@ impl Fetcher<'_> {
 
     /// The points at these distinct places, in their order. The server sees them in its own.
     pub(super) fn items(&self, places: &[Place], parts: Parts) -> Result<Vec<Item>, Error> {
+        self.items_within(places, parts, FETCHED_BYTES_MAX)
+    }
+
+    fn items_within(
+        &self,
+        places: &[Place],
+        parts: Parts,
+        mut room: usize,
+    ) -> Result<Vec<Item>, Error> {
+        let mut take = |bytes| {
+            room = room.checked_sub(bytes).ok_or(Cause::FetchSize)?;
+            Ok::<_, Cause>(())
+        };
         let blank = |&place: &Place| {
             let entry = self.manifest.entry(place);
             let row = Row {
@@ -90,6 +106,7 @@ impl Fetcher<'_> {
         };
         let mut items = BTreeMap::from_iter(places.iter().map(blank));
         if parts.vectors {
+            take(places.len() * self.manifest.dimension * size_of::<f32>())?;
             let mut downloaded = (None, Vec::new());
             for (place, item) in &mut items {
                 if downloaded.0 != Some(place.cluster) {
@@ -103,9 +120,11 @@ impl Fetcher<'_> {
                 .keys()
                 .filter(|&&place| self.manifest.entry(place).has_attachment);
             self.attachments(&Vec::from_iter(wanted.copied()), |place, attachment| {
+                take(attachment.len())?;
                 items
                     .entry(place)
                     .and_modify(|item| item.attachment = attachment);
+                Ok(())
             })?;
         }
         Ok(places
@@ -118,8 +137,8 @@ impl Fetcher<'_> {
     pub(super) fn cluster(&self, cluster: usize) -> Result<Vec<Item>, Error> {
         let entries = &self.manifest.clusters[cluster].entries;
         let places = Vec::from_iter((0..entries.len()).map(|row| Place::new(cluster, row)));
-        let items = self.items(&places, Parts::ALL)?.into_iter().zip(entries);
-        Ok(items
+        let items = self.items_within(&places, Parts::ALL, usize::MAX)?;
+        Ok((items.into_iter().zip(entries))
             .filter_map(|(item, entry)| (!entry.is_deleted).then_some(item))
             .collect())
     }
@@ -148,7 +167,7 @@ impl Fetcher<'_> {
     fn attachments(
         &self,
         mut places: &[Place],
-        mut found: impl FnMut(Place, Vec<u8>),
+        mut found: impl FnMut(Place, Vec<u8>) -> Result<(), Cause>,
     ) -> Result<(), Error> {
         let mut opener = Opener::new(self);
         while !places.is_empty() {
@@ -161,7 +180,7 @@ impl Fetcher<'_> {
                 found(
                     place,
                     opener.open(place, reader.counted().map_err(Malformed::reply)?)?,
-                );
+                )?;
                 places = &places[1..];
                 if reader.is_empty() {
                     break;

@@ -22,6 +22,7 @@ use zeroize::Zeroizing;
 
 pub(crate) use self::attachments::ATTACHMENT_BYTES_MAX;
 pub use self::edit::Journal;
+pub(crate) use self::fetch::FETCHED_BYTES_MAX;
 use self::manifest::Manifest;
 pub(crate) use self::point::{NORM_MAX, length};
 pub use self::point::{Parts, Point, PointId};
