@@ -206,15 +206,7 @@ impl Collection {
             class = class.max(PayloadClass::holding(update.sparse_vectors.bytes())?);
         }
         let ids: Vec<_> = updates.iter().map(|update| update.id).collect();
-        self.update(&ids, class, |index, point| {
-            let update = &updates[index];
-            if let Some(vector) = &update.vector {
-                point.vector.clone_from(vector);
-            }
-            let patch = Patch::Set(update.sparse_vectors.clone());
-            point.sparse_vectors = patch.apply(&point.sparse_vectors)?;
-            Ok(())
-        })
+        self.update(&ids, class, |index, point| updates[index].apply(point))
     }
 
     /// Has filters on this field answered from memory from the start, also after a restart. Any

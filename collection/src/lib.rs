@@ -65,6 +65,8 @@ mod progress;
 mod query;
 mod reading;
 mod registry;
+#[doc(hidden)]
+pub mod rules;
 mod settings;
 #[cfg(test)]
 mod simulation;

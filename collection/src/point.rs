@@ -6,10 +6,10 @@ use serde_json::Value;
 use sottovec_annsearch::Layout;
 use uuid::Uuid;
 
-use crate::Document;
 use crate::contents::Found;
 use crate::error::Cause;
 use crate::payload::Attachment;
+use crate::{Document, Patch};
 
 /// The name of a point. Integers sort before UUIDs.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -109,11 +109,27 @@ impl VectorUpdate {
             sparse_vectors: Document::default(),
         }
     }
+
+    pub(crate) fn apply(&self, point: &mut Point) -> Result<(), Cause> {
+        if let Some(vector) = &self.vector {
+            point.vector.clone_from(vector);
+        }
+        let patch = Patch::Set(self.sparse_vectors.clone());
+        point.sparse_vectors = patch.apply(&point.sparse_vectors)?;
+        Ok(())
+    }
 }
 
 /// Checks the vector of a write's point number `index`, and returns it as it is stored.
 pub(crate) fn prepared(layout: &Layout, vector: &[f32], index: usize) -> Result<Vec<f32>, Cause> {
-    let (expected, found) = (layout.dimension(), vector.len());
+    check_vector(vector, layout.dimension(), index)?;
+    let mut vector = vector.to_vec();
+    layout.metric().prepare(&mut vector);
+    Ok(vector)
+}
+
+pub(crate) fn check_vector(vector: &[f32], expected: usize, index: usize) -> Result<(), Cause> {
+    let found = vector.len();
     if found != expected {
         return Err(Cause::PointDimension {
             index,
@@ -124,9 +140,7 @@ pub(crate) fn prepared(layout: &Layout, vector: &[f32], index: usize) -> Result<
     if !vector.iter().all(|component| component.is_finite()) {
         return Err(Cause::PointNotFinite { index });
     }
-    let mut vector = vector.to_vec();
-    layout.metric().prepare(&mut vector);
-    Ok(vector)
+    Ok(())
 }
 
 /// An id as it is stored: its kind, then a big-endian number, so that the bytes sort as ids do.

@@ -66,7 +66,7 @@ enum Command {
     Owner(owner::Owner),
     /// Verify a daemon in a TEE, and hand it the volume's key
     Unlock(unlock::Unlock),
-    /// Verify a daemon in a TEE, and serve its routes on loopback
+    /// Serve Qdrant's API on loopback: verify a daemon in a TEE, or encrypt for any daemon
     Proxy(commands::proxy::Proxy),
     /// Forget the heads that are kept here, after a deliberate restore
     AcceptRollback(accept_rollback::AcceptRollback),

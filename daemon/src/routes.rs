@@ -16,7 +16,7 @@ mod health;
 mod import;
 mod json;
 mod metrics;
-mod qdrant;
+pub(crate) mod qdrant;
 mod rate;
 pub(crate) mod reply;
 mod rows;
@@ -36,7 +36,7 @@ use sottovec_client::wire::TENANT_PATH;
 use sottovec_collection::{Database, Ticket};
 use tokio::sync::watch;
 
-pub(crate) use self::access::AdminKey;
+pub(crate) use self::access::{AdminKey, presented_key};
 use self::account::Accounts;
 pub(crate) use self::body::RequestBody;
 use self::caller::Caller;
@@ -44,6 +44,8 @@ pub(crate) use self::caller::PointBytes;
 use self::reply::Refusal;
 pub(crate) use self::shares::BLOCKING_THREADS_MAX;
 use self::shares::Resources;
+pub(crate) use self::tenants::parse_new_key;
+pub(crate) use self::tuning::parse_effort;
 
 /// What the handlers share.
 struct Daemon {
@@ -117,10 +119,11 @@ fn own_routes() -> Router<Arc<Daemon>> {
 type NameInPath = Result<Path<String>, PathRejection>;
 
 fn collection_name(name: NameInPath) -> Result<String, Refusal> {
-    let Path(name) = name.map_err(|_| {
-        Refusal::out_of_range("a collection's name must be UTF-8 text, percent-encoded")
-    })?;
-    Ok(name)
+    name.map(|Path(name)| name).map_err(|_| undecodable_name())
+}
+
+pub(crate) fn undecodable_name() -> Refusal {
+    Refusal::out_of_range("a collection's name must be UTF-8 text, percent-encoded")
 }
 
 /// Starts work that blocks, off the network threads. It goes on if its client goes away.

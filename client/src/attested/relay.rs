@@ -10,34 +10,36 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 use hyper::header::{self, HeaderName};
 use hyper::{Method, Request, Response, StatusCode};
 
-use super::Upstream;
 use super::heads::{KEY_HEADERS, collection_route, copy_headers};
 use crate::connection::{self, BoxError, Connection, RequestBody};
-use crate::wire::{self, BODY_BYTES_MAX, LENGTH_HEADER};
-use crate::{ClientError, upload};
+use crate::wire::{self, BODY_BYTES_MAX, COMPUTE_HEADER, LENGTH_HEADER};
+use crate::{Client, ClientError, upload};
 
 /// Beside the keys, all that the daemon reads. A client cannot set the heads or the padding.
 const REQUEST_HEADERS: [HeaderName; 1] = [HeaderName::from_static("sottovec-backup-key")];
 
-const REPLY_HEADERS: [HeaderName; 6] = [
+const REPLY_HEADERS: [HeaderName; 7] = [
     header::ALLOW,
     header::CONTENT_TYPE,
     header::RETRY_AFTER,
     header::WWW_AUTHENTICATE,
+    COMPUTE_HEADER,
     HeaderName::from_static("sottovec-dimension"),
     HeaderName::from_static("sottovec-payload-bytes"),
 ];
 
-impl Upstream {
-    /// Sends any client's request to the daemon, and returns the reply without its padding.
+impl Client {
+    /// Sends any client's request to the daemon **as it is**, with that client's key, and returns
+    /// the reply without its padding.
     ///
     /// Nothing is repeated. After an error, a write may have happened or not.
+    #[doc(hidden)]
     pub async fn relay<B>(&self, request: Request<B>) -> Result<Response<RelayedBody>, ClientError>
     where
         B: Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin + 'static,
     {
-        let (request, endpoint) = (self.padded(request).await?, &*self.0.endpoint);
-        let mut connection = match self.0.take_idle() {
+        let (request, endpoint) = (self.outgoing(request).await?, &*self.endpoint);
+        let mut connection = match self.take_idle() {
             Some(connection) => connection,
             None => endpoint.connect().await?,
         };
@@ -47,12 +49,14 @@ impl Upstream {
         *relayed.status_mut() = reply.status();
         copy_headers(reply.headers(), &REPLY_HEADERS, relayed.headers_mut());
 
-        relayed.body_mut().0 = if reply.headers().contains_key(LENGTH_HEADER) {
+        let has_length = reply.headers().contains_key(LENGTH_HEADER)
+            || reply.body().size_hint().exact().is_some();
+        relayed.body_mut().0 = if has_length {
             // The padding is awaited too. Otherwise the host could hold it back, and learn from the
             // application's next request where it began.
             let whole = endpoint.read_whole(&mut connection, reply).await?;
             if !is_upload {
-                self.0.keep(connection);
+                self.keep(connection);
             }
             Source::Whole(Some(whole.into_body()))
         } else {
@@ -61,7 +65,7 @@ impl Upstream {
         Ok(relayed)
     }
 
-    async fn padded<B>(&self, request: Request<B>) -> Result<Request<RequestBody>, ClientError>
+    async fn outgoing<B>(&self, request: Request<B>) -> Result<Request<RequestBody>, ClientError>
     where
         B: Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin + 'static,
     {
@@ -71,19 +75,23 @@ impl Upstream {
             .filter(|target| target.starts_with('/'))
             .unwrap_or("/");
         let nothing = connection::whole(Bytes::new());
-        let mut padded = (self.0.endpoint).request(head.method.clone(), target, nothing);
-        copy_headers(&head.headers, &KEY_HEADERS, padded.headers_mut());
-        copy_headers(&head.headers, &REQUEST_HEADERS, padded.headers_mut());
+        let mut outgoing = self.endpoint.request(head.method.clone(), target, nothing);
+        copy_headers(&head.headers, &KEY_HEADERS, outgoing.headers_mut());
+        copy_headers(&head.headers, &REQUEST_HEADERS, outgoing.headers_mut());
         if !is_upload(&head.method, head.uri.path()) {
-            *padded.body_mut() = connection::whole(wire::pad_request_body(collect(body).await?));
-            return Ok(padded);
+            let mut body = collect(body).await?;
+            if self.endpoint.guard.is_some() && !is_ciphertext(head.uri.path()) {
+                body = wire::pad_request_body(body);
+            }
+            *outgoing.body_mut() = connection::whole(body);
+            return Ok(outgoing);
         }
         let body = body.map_err(|cause| io::Error::other(cause.into()));
-        *padded.body_mut() = body.boxed_unsync();
+        *outgoing.body_mut() = body.boxed_unsync();
         if head.headers.contains_key(header::EXPECT) {
-            upload::withhold_body(&mut padded);
+            upload::withhold_body(&mut outgoing);
         }
-        Ok(padded)
+        Ok(outgoing)
     }
 }
 
@@ -91,6 +99,11 @@ impl Upstream {
 fn is_upload(method: &Method, path: &str) -> bool {
     let is_import = collection_route(path).is_some_and(|(_, route)| route == "import");
     method == Method::PUT && (is_import || path == "/restore")
+}
+
+/// Every byte of its body counts, and its scheme makes its size public.
+fn is_ciphertext(path: &str) -> bool {
+    collection_route(path).is_some_and(|(_, route)| route.starts_with("ciphertext"))
 }
 
 async fn collect<B>(body: B) -> Result<Bytes, ClientError>
@@ -117,8 +130,9 @@ where
     }
 }
 
-/// The body of a reply that was [relayed](Upstream::relay). That of an export or a backup is still
+/// The body of a reply that was [relayed](Client::relay). That of an export or a backup is still
 /// coming, and fails if it breaks off.
+#[doc(hidden)]
 pub struct RelayedBody(Source);
 
 enum Source {

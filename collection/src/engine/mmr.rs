@@ -1,18 +1,17 @@
 //! Maximal marginal relevance (Carbonell and Goldstein, 1998): hits that are near the query, and
 //! far from each other.
 
-use sottovec_annsearch::{Metric, Score};
+use sottovec_annsearch::Metric;
 
-use crate::contents::Found;
-
-/// Picks `count` of the `candidates`, which come best first and have their vectors.
-pub(super) fn pick(
-    candidates: Vec<(Score, Found)>,
+/// Picks `count` of the `candidates`, which come best first. `view` gives one's score and vector.
+pub fn pick<T>(
+    candidates: Vec<T>,
+    view: impl Fn(&T) -> (f32, &[f32]),
     metric: Metric,
     diversity: f32,
     count: usize,
-) -> Vec<(Score, Found)> {
-    let similarity = |score: Score| match (metric, f64::from(score.value())) {
+) -> Vec<T> {
+    let similarity = |score: f32| match (metric, f64::from(score)) {
         (Metric::Euclid, distance) => -distance * distance,
         (_, value) if metric.higher_is_better() => value,
         (_, distance) => -distance,
@@ -24,9 +23,10 @@ pub(super) fn pick(
     while picked.len() < count && !waiting.is_empty() {
         let (latest, _) = waiting.remove(next);
         let mut best = f64::NEG_INFINITY;
-        for (place, ((score, found), likeness)) in waiting.iter_mut().enumerate() {
-            *likeness = likeness.max(similarity(metric.score(&latest.1.vector, &found.vector)));
-            let merit = (1.0 - diversity) * similarity(*score) - diversity * *likeness;
+        for (place, (candidate, likeness)) in waiting.iter_mut().enumerate() {
+            let (score, vector) = view(candidate);
+            *likeness = likeness.max(similarity(metric.score(view(&latest).1, vector).value()));
+            let merit = (1.0 - diversity) * similarity(score) - diversity * *likeness;
             if merit > best {
                 (best, next) = (merit, place);
             }

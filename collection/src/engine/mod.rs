@@ -6,7 +6,7 @@ mod filtering;
 mod footprint;
 mod journal;
 mod lookup;
-mod mmr;
+pub(crate) mod mmr;
 mod reader;
 mod search;
 mod writing;

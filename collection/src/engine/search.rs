@@ -152,6 +152,7 @@ impl Searching {
             ranked.truncate(options.candidates);
             ranked = mmr::pick(
                 ranked,
+                |(score, found)| (score.value(), &found.vector),
                 metric,
                 options.diversity,
                 query.offset + query.limit,

@@ -1,18 +1,36 @@
 //! `sottovec proxy`.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use sottovec_client::{Client, ClientError};
 use tracing::Level;
 
-use super::UpstreamArguments;
+use super::{BackendName, InsecureFlag, upstream_arguments};
+use crate::proxy::{self, BackendChoice, Rules, unattested};
 use crate::server::{self, Server};
-use crate::{proxy, terminal};
+use crate::{home, terminal};
 
 #[derive(clap::Args)]
 pub(crate) struct Proxy {
+    /// Where the daemon listens. Without --policy, HOST:PORT must be on loopback; any other daemon
+    /// takes an https:// URL, and the path of a private authority's certificate in SOTTOVEC_CA_FILE
+    #[arg(long, value_name = "HOST:PORT|URL")]
+    upstream: String,
+
+    /// What a daemon in a TEE must prove, as `sottovec owner init` writes it. Without it, only
+    /// encrypted collections are served
+    #[arg(long, value_name = "FILE", required_if_eq("backend", "oblivious"))]
+    policy: Option<PathBuf>,
+
+    /// The backend of new collections. With any but oblivious, only encrypted collections are served,
+    /// and their keys are kept in SOTTOVEC_HOME
+    #[arg(long, value_enum)]
+    backend: Option<BackendName>,
+
     #[command(flatten)]
-    daemon: UpstreamArguments,
+    insecure: InsecureFlag,
 
     /// A loopback address and port. Port 0 takes a free one, which is logged
     #[arg(
@@ -34,14 +52,36 @@ impl Proxy {
              client's machine, on 127.0.0.1",
             self.listen
         );
-        let (upstream, server) = (self.daemon.open()?, Server::bind(self.listen)?);
+        let keyring = home::keyring().context(ClientError::NoKeyring)?;
+        let rules = Rules {
+            is_attested: self.policy.is_some(),
+            backend: (self.backend).map(|BackendName(backend)| {
+                backend.map_or(BackendChoice::Oblivious, BackendChoice::Encrypted)
+            }),
+        };
         server::runtime()?.block_on(async {
-            let claims = upstream.attest().await?;
-            let (address, image) = (&self.daemon.upstream, hex::encode(claims.measurement));
-            tracing::info!("attested {address}, which runs the image {image}");
-            let stop = server::stop_signal()?;
+            // Before the port is taken, or a proxy that is its own upstream would wait for itself.
+            let client = self.connect().await?;
+            let client = client.with_keyring(keyring.allow_insecure(self.insecure.insecure));
+            if let Some(warning) = self.backend.and_then(BackendName::warning) {
+                tracing::warn!("{warning}");
+            }
+            let (server, stop) = (Server::bind(self.listen)?, server::stop_signal()?);
             tracing::info!("listening on http://{}", server.address());
-            server.run(proxy::Proxy::new(upstream), stop).await
+            server.run(proxy::Proxy::new(client, rules), stop).await
         })
+    }
+
+    async fn connect(&self) -> Result<Client> {
+        let address = &self.upstream;
+        let Some(policy) = &self.policy else {
+            let client = unattested::connect(address).await?;
+            tracing::warn!("{address} is NOT attested, so only encrypted collections are served");
+            return Ok(client);
+        };
+        let upstream = upstream_arguments::open(address, policy)?;
+        let image = hex::encode(upstream.attest().await?.measurement);
+        tracing::info!("attested {address}, which runs the image {image}");
+        Ok(upstream.client())
     }
 }

@@ -1,6 +1,6 @@
 //! How a command reaches a daemon in a TEE.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use sottovec_client::{Policy, Upstream};
@@ -20,9 +20,16 @@ pub(super) struct UpstreamArguments {
 
 impl UpstreamArguments {
     pub(super) fn open(&self) -> Result<Upstream> {
-        let policy = Policy::load(&self.policy)?;
-        Ok(Upstream::new(&self.upstream, policy, &heads_folder()?)?)
+        open(&self.upstream, &self.policy)
     }
+}
+
+pub(super) fn open(address: &str, policy: &Path) -> Result<Upstream> {
+    Ok(Upstream::new(
+        address,
+        Policy::load(policy)?,
+        &heads_folder()?,
+    )?)
 }
 
 pub(super) fn heads_folder() -> Result<PathBuf> {

@@ -133,7 +133,7 @@ fn identify(daemon: &Daemon, headers: &HeaderMap) -> Result<Option<Tenant>, Refu
     })
 }
 
-fn presented_key(headers: &HeaderMap) -> Option<&[u8]> {
+pub(crate) fn presented_key(headers: &HeaderMap) -> Option<&[u8]> {
     if let Some(key) = headers.get("api-key") {
         return Some(key.as_bytes());
     }

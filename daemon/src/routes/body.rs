@@ -115,6 +115,18 @@ impl RequestBody {
         }
         Ok(whole.into())
     }
+
+    /// All of a body, for the proxy, whose clients are local and share its memory freely.
+    pub(crate) async fn whole_uncharged(mut self) -> Result<Bytes, Refusal> {
+        self.declared_bytes().map(checked_size).transpose()?;
+        let mut whole = Vec::new();
+        while let Some(piece) = self.next().await? {
+            checked_size((whole.len() + piece.len()) as u64)?;
+            whole.extend_from_slice(&piece);
+        }
+        whole.truncate(whole.trim_ascii_end().len());
+        Ok(whole.into())
+    }
 }
 
 async fn next_piece(body: &mut Body, pace: &mut Pace) -> Result<Option<Bytes>, Refusal> {

@@ -8,12 +8,13 @@ mod served;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use bytes::Bytes;
 use serde_json::{Value, json};
+use sottovec_client::wire::COMPUTE_HEADER;
 use sottovec_collection::{AnyCollection, Loaded, OpaqueCollection};
 use sottovec_cryptoschemes::Table;
 
@@ -23,8 +24,7 @@ pub(super) use self::served::Served;
 use super::reply::{BINARY, Refusal, respond, respond_with};
 use super::{Caller, Daemon, NameInPath, RequestBody, blocking, collection_name};
 
-/// How long a query's batch took to score. Its width is fixed, so that no length depends on it.
-const COMPUTE_HEADER: HeaderName = HeaderName::from_static("sottovec-compute-us");
+/// The time that a query's batch took to score has a fixed width, so that no length depends on it.
 const COMPUTE_MICROS_MAX: u128 = 9_999_999_999;
 
 pub(super) fn routes() -> Router<Arc<Daemon>> {

@@ -1,19 +1,24 @@
 //! Qdrant's routes.
+//!
+//! The proxy serves the same routes for encrypted collections, with the parsers and results here.
 
 mod bound;
 mod collections;
-mod create_request;
+pub(crate) mod create_request;
+pub(crate) mod description;
 mod fields;
-mod index_request;
-mod names;
+pub(crate) mod index_request;
+pub(crate) mod names;
 mod query;
-mod query_request;
+pub(crate) mod query_request;
+pub(crate) mod read_request;
 mod reads;
-mod records;
+pub(crate) mod records;
+pub(crate) mod results;
 mod tree;
-mod unsupported;
+pub(crate) mod unsupported;
 mod vectors;
-mod write_request;
+pub(crate) mod write_request;
 mod writes;
 
 use std::sync::Arc;

@@ -19,7 +19,8 @@ const MESSAGE_CHARS_MAX: usize = 1000;
 const REPLY_BYTES_USUAL: usize = 1024;
 
 /// Why a request is not served. Qdrant's client shows 200 bytes of it, so the cause goes first.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub(crate) struct Refusal {
     pub(crate) status: StatusCode,
     pub(crate) message: String,
@@ -38,6 +39,20 @@ impl Refusal {
     /// For a part of a request that would change its result, and so cannot be ignored.
     pub(crate) fn unsupported(feature: &str) -> Self {
         Self::invalid(format!("{feature} is not supported; leave it out"))
+    }
+
+    /// For what another backend could do.
+    pub(crate) fn unsupported_by(backend: impl Display, feature: &str, remedy: &str) -> Self {
+        Self::invalid(format!(
+            "{feature} is not supported by the `{backend}` backend; {remedy}"
+        ))
+    }
+
+    pub(crate) fn too_large_batch(bytes_max: usize) -> Self {
+        let mib = bytes_max >> 20;
+        Self::invalid(format!(
+            "the hits come to more than {mib} MiB; split the batch"
+        ))
     }
 
     pub(crate) fn out_of_range(message: impl AsRef<str>) -> Self {

@@ -166,10 +166,7 @@ impl<'a, T> Gathering<'a, T> {
     /// The results and their size. Their room goes back, for [`Shares::reply`] to take at once.
     pub(super) fn finish(self) -> Result<(Vec<T>, usize), Refusal> {
         if self.bytes > self.bytes_max() {
-            return Err(Refusal::invalid(format!(
-                "the hits come to more than {} MiB; split the batch",
-                self.bytes_max() / MIB
-            )));
+            return Err(Refusal::too_large_batch(self.bytes_max()));
         }
         let (results, _room) = self.kept.ok_or_else(no_reply_room)?;
         Ok((results, self.bytes))

@@ -108,17 +108,10 @@ async fn own_quota(caller: Caller) -> Response {
 }
 
 async fn rotate(caller: Caller, body: RequestBody) -> Response {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Fields {
-        api_key: String,
-    }
-
     respond(async {
         let (tenant, body) = (caller.as_tenant()?.clone(), body.whole().await?);
         blocking("rotating a key", move || {
-            let Fields { api_key } = json::object(&body, r#"{"api_key": "sv_..."}"#)?;
-            let key = ApiKey::parse(&Zeroizing::new(api_key)).ok_or_else(|| {
+            let key = ApiKey::parse(&parse_new_key(&body)?).ok_or_else(|| {
                 Refusal::invalid(
                     "`api_key` must be sv_ and as many random hex digits as the present key has",
                 )
@@ -130,6 +123,17 @@ async fn rotate(caller: Caller, body: RequestBody) -> Response {
         .await
     })
     .await
+}
+
+pub(crate) fn parse_new_key(body: &[u8]) -> Result<Zeroizing<String>, Refusal> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Fields {
+        api_key: String,
+    }
+
+    let Fields { api_key } = json::object(body, r#"{"api_key": "sv_..."}"#)?;
+    Ok(Zeroizing::new(api_key))
 }
 
 fn find(daemon: &Daemon, name: &str) -> Result<TenantInfo, Refusal> {

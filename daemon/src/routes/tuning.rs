@@ -23,20 +23,24 @@ pub(super) async fn compact(caller: Caller, name: NameInPath, _discarded: Reques
 }
 
 pub(super) async fn set_effort(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
+    respond(async {
+        let (collection, body) = (caller.collection(name)?, body.whole().await?);
+        blocking("setting an effort", move || {
+            collection.set_effort(parse_effort(&body)?)?;
+            Ok(true)
+        })
+        .await
+    })
+    .await
+}
+
+pub(crate) fn parse_effort(body: &[u8]) -> Result<Option<usize>, Refusal> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Fields {
         effort: Option<usize>,
     }
 
-    respond(async {
-        let (collection, body) = (caller.collection(name)?, body.whole().await?);
-        blocking("setting an effort", move || {
-            let Fields { effort } = json::object(&body, r#"{"effort": 64}"#)?;
-            collection.set_effort(effort)?;
-            Ok(true)
-        })
-        .await
-    })
-    .await
+    let Fields { effort } = json::object(body, r#"{"effort": 64}"#)?;
+    Ok(effort)
 }

@@ -32,7 +32,9 @@ impl Connection {
     pub(crate) fn start(daemon: &Daemon, target: &str, headers: &[&str]) -> Self {
         let mut connection = Self::open(daemon);
         let headers: String = headers.iter().flat_map(|line| [line, "\r\n"]).collect();
-        connection.send(format!("{target} HTTP/1.1\r\nhost: test\r\n{headers}\r\n"));
+        connection.send(format!(
+            "{target} HTTP/1.1\r\nhost: localhost\r\n{headers}\r\n"
+        ));
         connection
     }
 

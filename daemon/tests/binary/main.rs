@@ -9,6 +9,7 @@ mod commands;
 mod crashes;
 mod demo;
 mod deployment;
+mod encrypted_proxy;
 mod export;
 mod fairness;
 mod fetch_certs;

@@ -5,10 +5,10 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use crate::http::{Connection, request};
 use crate::support::{ADMIN_KEY, Sandbox, assert_contains, failed, random_rows, succeeded};
 
-const TLS: &str = "--tls-cert own.pem --tls-key own.key";
+pub(crate) const TLS: &str = "--tls-cert own.pem --tls-key own.key";
 
 /// Writes `NAME.pem` and `NAME.key` for 127.0.0.1, and their issuer's `NAME-ca.pem`.
-fn certify(sandbox: &Sandbox, name: &str) {
+pub(crate) fn certify(sandbox: &Sandbox, name: &str) {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, name);

@@ -4,14 +4,18 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use sottovec_client::api::{self, Distance};
+use sottovec_annsearch::MAX_DIMENSION;
+use sottovec_client::api::{self, Backend, Distance};
 use sottovec_collection::{Metric, Profile, Settings};
+use sottovec_cryptoschemes as schemes;
 
 use super::names::{Names, SPARSE_NAMES_MAX, SparseSettings};
 use crate::routes::json::{self, Entries, Field};
 use crate::routes::reply::Refusal;
 
 const NAME_BYTES_MAX: usize = 200;
+
+const OBLIVIOUS: &str = "oblivious";
 
 const VECTORS_EXAMPLE: &str = r#"{"size": 384, "distance": "Cosine"}"#;
 
@@ -21,6 +25,8 @@ struct Fields<'a> {
     vectors: Field<'a>,
     backend: Field<'a>,
     profile: Field<'a>,
+    beta: Field<'a>,
+    verify: Field<'a>,
     hint_bytes: Field<'a>,
     payload_bytes: Field<'a>,
     sparse_vectors: Field<'a>,
@@ -58,14 +64,76 @@ struct VectorFields<'a> {
     quantization_config: IgnoredAny,
 }
 
+/// Who hides a new collection.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum BackendChoice {
+    Oblivious,
+    Encrypted(Backend),
+}
+
+/// The backend that the body names, if it does.
+pub(crate) fn backend(body: &[u8]) -> Result<Option<BackendChoice>, Refusal> {
+    let name: Option<String> = fields(body)?.backend.read("backend", "a backend's name")?;
+    Ok(match name.as_deref() {
+        None => None,
+        Some(OBLIVIOUS) => Some(BackendChoice::Oblivious),
+        Some(name) => Some(BackendChoice::Encrypted(name.parse()?)),
+    })
+}
+
+/// For an oblivious collection.
 pub(in crate::routes) fn parse(body: &[u8]) -> Result<Settings, Refusal> {
-    let fields: Fields = json::object(body, &format!(r#"{{"vectors": {VECTORS_EXAMPLE}}}"#))?;
-    if fields.backend.is_other_than("oblivious") {
+    let fields = fields(body)?;
+    if fields.backend.is_other_than(OBLIVIOUS) {
         return Err(Refusal::invalid(
             "any `backend` but \"oblivious\" is encrypted by the client; create the collection \
              through `sottovec proxy`, or with `sottovec import --backend`",
         ));
     }
+    refuse_given(
+        OBLIVIOUS,
+        [("`beta`", &fields.beta), ("`verify`", &fields.verify)],
+    )?;
+    common_settings(&fields)
+}
+
+pub(crate) fn parse_encrypted(body: &[u8], backend: Backend) -> Result<schemes::Settings, Refusal> {
+    let fields = fields(body)?;
+    refuse_given(
+        backend.name(),
+        [
+            ("`hint_bytes`", &fields.hint_bytes),
+            ("`payload_bytes`", &fields.payload_bytes),
+        ],
+    )?;
+    let common = common_settings(&fields)?;
+    if !(1..=MAX_DIMENSION).contains(&common.dimension) {
+        return Err(Refusal::out_of_range(format!(
+            "`size` must be from 1 to {MAX_DIMENSION}"
+        )));
+    }
+    let mut settings = schemes::Settings::new(backend, common.metric, common.dimension);
+    if common.profile == Profile::Paper {
+        settings.profile = schemes::Profile::Paper;
+    }
+    settings.beta = fields.beta.read("beta", "a number")?;
+    settings.verify = fields.verify.read("verify", "true or false")? != Some(false);
+    settings.notes = common.notes;
+    Ok(settings)
+}
+
+fn fields(body: &[u8]) -> Result<Fields<'_>, Refusal> {
+    json::object(body, &format!(r#"{{"vectors": {VECTORS_EXAMPLE}}}"#))
+}
+
+fn refuse_given(backend: &str, fields: [(&str, &Field); 2]) -> Result<(), Refusal> {
+    match fields.into_iter().find(|(_, field)| field.is_given()) {
+        Some((name, _)) => Err(Refusal::unsupported_by(backend, name, "leave it out")),
+        None => Ok(()),
+    }
+}
+
+fn common_settings(fields: &Fields) -> Result<Settings, Refusal> {
     let is_custom = fields.sharding_method.is_other_than("auto");
     json::refuse_used([
         ("a custom `sharding_method`", is_custom),

@@ -31,7 +31,7 @@ struct Schema<'a> {
 }
 
 /// The field, and the type to report for it.
-pub(super) fn parse(body: &[u8]) -> Result<(FieldPath, &'static str), Refusal> {
+pub(crate) fn parse(body: &[u8]) -> Result<(FieldPath, &'static str), Refusal> {
     let fields: Fields =
         json::object(body, r#"{"field_name": "city", "field_schema": "keyword"}"#)?;
     let path: Option<String> = fields.field_name.read("field_name", "a path")?;

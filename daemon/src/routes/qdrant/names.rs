@@ -1,4 +1,4 @@
-//! The names of a collection's vectors, which the engine keeps for us as secret notes.
+//! The names of a collection's vectors, which the engine or the keyring keeps as secret notes.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ pub(super) const SPARSE_NAMES_MAX: usize = 16;
 
 /// The notes are this as JSON, or empty for the default, so this is part of the stored format.
 #[derive(Default, Deserialize, Serialize)]
-pub(super) struct Names {
+pub(crate) struct Names {
     /// Empty for the unnamed vector.
     pub(super) dense: String,
     pub(super) sparse: BTreeMap<String, SparseSettings>,
@@ -60,9 +60,13 @@ pub(super) enum Kind {
 }
 
 impl Names {
-    /// A program that embeds the engine may have left notes of its own, which name nothing.
     pub(super) fn of(collection: &Collection) -> Self {
-        match collection.notes() {
+        Self::from_notes(collection.notes())
+    }
+
+    /// A program that embeds the engine may have left notes of its own, which name nothing.
+    pub(crate) fn from_notes(notes: &str) -> Self {
+        match notes {
             "" => Self::default(),
             notes => serde_json::from_str(notes).unwrap_or_default(),
         }

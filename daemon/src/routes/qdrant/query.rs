@@ -5,12 +5,12 @@
 use std::collections::VecDeque;
 
 use axum::response::Response;
-use serde::Serialize;
-use sottovec_collection::{Collection, MAX_LIMIT};
+use sottovec_collection::Collection;
 
 use super::names::Names;
 use super::query_request::{self, Route, Search};
 use super::records::{self, Records};
+use super::results::Hits;
 use super::submit;
 use crate::routes::reply::{Refusal, respond_with};
 use crate::routes::shares::Gathering;
@@ -18,22 +18,6 @@ use crate::routes::{Caller, NameInPath, RequestBody, json};
 
 /// So many searches of a batch share ORAM rounds, and still leave the queue to other requests.
 const SEARCHES_AT_ONCE: usize = 32;
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Hits {
-    OfQuery { points: Records },
-    OfSearch(Records),
-}
-
-impl Hits {
-    fn new(route: Route, points: Records) -> Self {
-        match route {
-            Route::Query => Self::OfQuery { points },
-            Route::Search => Self::OfSearch(points),
-        }
-    }
-}
 
 pub(super) async fn query(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
     one(caller, name, body, Route::Query).await
@@ -76,7 +60,7 @@ async fn batch(caller: Caller, name: NameInPath, body: RequestBody, route: Route
         // Every search runs whatever became of those before it, which may depend on the data.
         let mut gathering = Gathering::new(caller.shares());
         while !waiting.is_empty() {
-            let wave = waiting.drain(..wave_length(&waiting));
+            let wave = query_request::next_wave(&mut waiting, SEARCHES_AT_ONCE).into_iter();
             let running: Vec<_> = wave
                 .map(|search| start(&caller, &collection, search))
                 .collect();
@@ -91,20 +75,6 @@ async fn batch(caller: Caller, name: NameInPath, body: RequestBody, route: Route
         records::reply(&caller, stopwatch, bytes, all_hits).await
     })
     .await
-}
-
-/// How many of the first searches hold no more points together than one search may.
-fn wave_length(waiting: &VecDeque<Search>) -> usize {
-    let mut points = 0;
-    let fits = |search: &&Search| {
-        points += search.size;
-        points <= MAX_LIMIT
-    };
-    waiting
-        .iter()
-        .take(SEARCHES_AT_ONCE)
-        .take_while(fits)
-        .count()
 }
 
 fn start(

@@ -1,5 +1,6 @@
 //! The JSON bodies of searches: of the `query` routes, and of the older `search` routes.
 
+use std::collections::VecDeque;
 use std::fmt;
 
 use serde::Deserialize;
@@ -23,24 +24,24 @@ const BATCH_HITS_MAX: usize = 10 * MAX_LIMIT;
 const DEFAULT_DIVERSITY: f32 = 0.5;
 
 #[derive(Clone, Copy)]
-pub(super) enum Route {
+pub(crate) enum Route {
     Query,
     /// Takes `vector` in place of `query` and `using`.
     Search,
 }
 
-pub(super) struct Search {
-    pub(super) query: Query,
-    pub(super) parts: Parts,
+pub(crate) struct Search {
+    pub(crate) query: Query,
+    pub(crate) parts: Parts,
     /// The most points that the engine holds for it.
-    pub(super) size: usize,
+    size: usize,
 }
 
-pub(super) fn one(body: &[u8], route: Route, names: &Names) -> Result<Search, Refusal> {
+pub(crate) fn one(body: &[u8], route: Route, names: &Names) -> Result<Search, Refusal> {
     parse(body, route, names, &mut Tally::default())
 }
 
-pub(super) fn batch(body: &[u8], route: Route, names: &Names) -> Result<Vec<Search>, Refusal> {
+pub(crate) fn batch(body: &[u8], route: Route, names: &Names) -> Result<Vec<Search>, Refusal> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields, bound(deserialize = "'de: 'a"))]
     struct Batch<'a> {
@@ -60,6 +61,17 @@ pub(super) fn batch(body: &[u8], route: Route, names: &Names) -> Result<Vec<Sear
         )));
     }
     Ok(searches)
+}
+
+/// Takes the first searches, up to `most`, that hold no more points together than one search may.
+pub(crate) fn next_wave(waiting: &mut VecDeque<Search>, most: usize) -> Vec<Search> {
+    let mut points = 0;
+    let fits = |search: &&Search| {
+        points += search.size;
+        points <= MAX_LIMIT
+    };
+    let length = waiting.iter().take(most).take_while(fits).count();
+    waiting.drain(..length).collect()
 }
 
 #[derive(Default, Deserialize)]

@@ -17,7 +17,7 @@ use crate::routes::json::{self, Field};
 use crate::routes::reply::{Refusal, Stopwatch};
 
 /// What goes into a reply with each point's id.
-pub(super) struct Parts {
+pub(crate) struct Parts {
     payload: Payload,
     vectors: Option<VectorChoice>,
 }
@@ -34,7 +34,7 @@ struct VectorChoice {
 }
 
 impl Parts {
-    pub(super) fn everything(names: &Names) -> Self {
+    pub(crate) fn everything(names: &Names) -> Self {
         Self {
             payload: Payload::Whole,
             vectors: Some(VectorChoice::all(names)),
@@ -54,7 +54,7 @@ impl Parts {
     }
 
     /// Whether the engine has to read payloads. It keeps sparse vectors with them.
-    pub(super) fn needs_payloads(&self) -> bool {
+    pub(crate) fn needs_payloads(&self) -> bool {
         !matches!(self.payload, Payload::Omitted)
             || (self.vectors.as_ref()).is_some_and(|choice| !choice.sparse.is_empty())
     }
@@ -65,7 +65,7 @@ impl Parts {
         Bound::new(points, self.needs_payloads(), name)
     }
 
-    pub(super) fn needs_vectors(&self) -> bool {
+    pub(crate) fn needs_vectors(&self) -> bool {
         (self.vectors.as_ref()).is_some_and(|choice| choice.dense.is_some())
     }
 }
@@ -148,12 +148,22 @@ impl VectorChoice {
 }
 
 /// A point that was read, or a hit if it has a score.
-pub(super) struct Record {
+pub(crate) struct Record {
     id: PointId,
     score: Option<f32>,
     vector: Vec<f32>,
     payload: Document,
     sparse_vectors: Document,
+}
+
+impl Record {
+    pub(crate) fn hit(point: Point, score: f32) -> Self {
+        let score = Some(score);
+        Self {
+            score,
+            ..point.into()
+        }
+    }
 }
 
 impl From<Point> for Record {
@@ -181,23 +191,25 @@ impl From<Hit> for Record {
 }
 
 /// Is written as a list.
-pub(super) struct Records {
+pub(crate) struct Records {
     records: Vec<Record>,
     parts: Parts,
 }
 
 impl Records {
-    pub(super) fn new(found: Vec<impl Into<Record>>, parts: Parts) -> Self {
+    pub(crate) fn new(found: Vec<impl Into<Record>>, parts: Parts) -> Self {
         let records = found.into_iter().map(Into::into).collect();
         Self { records, parts }
     }
 
-    pub(super) fn first(&self) -> Option<impl Serialize> {
-        self.shown().next()
+    /// The point of a read that named only this id.
+    pub(crate) fn only(&self, id: PointId) -> Result<impl Serialize, Refusal> {
+        let missing = || Refusal::not_found(format!("there is no point with the id {id}"));
+        self.shown().next().ok_or_else(missing)
     }
 
     /// About what they take as JSON.
-    pub(super) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         let component_bytes = if self.parts.needs_vectors() { 12 } else { 0 };
         let bytes = |record: &Record| {
             let documents = record.payload.bytes() + record.sparse_vectors.bytes();

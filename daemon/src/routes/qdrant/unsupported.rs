@@ -11,16 +11,19 @@ pub(in crate::routes) async fn no_route(
     uri: Uri,
     _discarded: RequestBody,
 ) -> Response {
-    let path = uri.path();
+    Stopwatch::start().failure(&refusal(&method, uri.path()))
+}
+
+pub(crate) fn refusal(method: &Method, path: &str) -> Refusal {
     let segments: Vec<_> = path.split('/').skip(1).take(6).collect();
-    Stopwatch::start().failure(&match feature(method.as_str(), &segments) {
+    match feature(method.as_str(), &segments) {
         Some((feature, remedy)) => {
             Refusal::invalid(format!("{feature} is not supported; {remedy}"))
         }
         None => Refusal::not_found(format!(
             "sottovec has no route {method} {path}; GET /openapi.json lists those that it has"
         )),
-    })
+    }
 }
 
 /// What Qdrant does at this path, and what to do instead.

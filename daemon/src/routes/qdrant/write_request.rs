@@ -17,7 +17,7 @@ const NO_POINTS: &str = "`points` is empty; name at least one";
 
 type PerPoint<T> = List<T, POINTS_MAX>;
 
-pub(super) fn upsert(body: &[u8], names: &Names) -> Result<Vec<Point>, Refusal> {
+pub(crate) fn upsert(body: &[u8], names: &Names) -> Result<Vec<Point>, Refusal> {
     #[derive(Default, Deserialize)]
     #[serde(default, deny_unknown_fields, bound(deserialize = "'de: 'a"))]
     struct Fields<'a> {
@@ -133,7 +133,7 @@ impl Batch<'_> {
     }
 }
 
-pub(super) fn update_vectors(body: &[u8], names: &Names) -> Result<Vec<VectorUpdate>, Refusal> {
+pub(crate) fn update_vectors(body: &[u8], names: &Names) -> Result<Vec<VectorUpdate>, Refusal> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields, bound(deserialize = "'de: 'a"))]
     struct Fields<'a> {
@@ -178,14 +178,14 @@ pub(super) fn update_vectors(body: &[u8], names: &Names) -> Result<Vec<VectorUpd
 }
 
 /// Which points a write is about.
-pub(super) enum Selection {
+pub(crate) enum Selection {
     Ids(Vec<PointId>),
     Matching(Filter),
 }
 
 /// What a write does to the points that it selects.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Action {
+pub(crate) enum Action {
     Delete,
     SetPayload,
     ReplacePayload,
@@ -205,7 +205,7 @@ struct SelectingFields<'a> {
 }
 
 /// The points, and their patch unless they are to be deleted.
-pub(super) fn selecting(
+pub(crate) fn selecting(
     body: &[u8],
     action: Action,
 ) -> Result<(Selection, Option<Patch>), Refusal> {

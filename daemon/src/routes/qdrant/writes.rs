@@ -5,11 +5,11 @@
 
 use axum::response::Response;
 use bytes::Bytes;
-use serde::Serialize;
 use sottovec_collection::Collection;
 
 use super::index_request;
 use super::names::Names;
+use super::results::Update;
 use super::write_request::{self, Action, Selection};
 use crate::routes::reply::{Refusal, respond};
 use crate::routes::{Caller, NameInPath, RequestBody, blocking};
@@ -114,19 +114,10 @@ async fn write(
     action: &'static str,
     apply: impl FnOnce(&Collection, Bytes) -> Result<(), Refusal> + Send + 'static,
 ) -> Response {
-    #[derive(Serialize)]
-    struct Update {
-        operation_id: u64,
-        status: &'static str,
-    }
-
     respond(async {
         let (collection, body) = (caller.collection(name)?, body.whole().await?);
         blocking(action, move || apply(&collection, body)).await?;
-        Ok(Update {
-            operation_id: caller.next_operation_id(),
-            status: "completed",
-        })
+        Ok(Update::completed(caller.next_operation_id()))
     })
     .await
 }

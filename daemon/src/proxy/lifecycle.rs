@@ -1,0 +1,112 @@
+//! The requests that change the keyring: creating and dropping a collection, and rotating a key.
+
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::request::Parts;
+use axum::response::Response;
+use bytes::Bytes;
+use sottovec_client::{Client, ClientError};
+use tokio::runtime::Handle;
+
+use super::{BackendChoice, Failure, Proxy, blocking, without_query};
+use crate::routes::qdrant::create_request;
+use crate::routes::reply::{Refusal, Stopwatch};
+use crate::routes::{RequestBody, parse_new_key};
+
+impl Proxy {
+    pub(super) async fn create(
+        &self,
+        name: String,
+        head: Parts,
+        body: RequestBody,
+        stopwatch: Stopwatch,
+    ) -> Result<Response, Failure> {
+        let (client, body) = (
+            self.client_for(&head.headers)?,
+            body.whole_uncharged().await?,
+        );
+        let text = body.clone();
+        let named = blocking(move || Ok(create_request::backend(&text)?)).await?;
+        // A daemon that hides a collection must not get it made anew with a weaker backend.
+        let pinned = client.pinned_backend(&name)?.map(BackendChoice::Encrypted);
+        let backend = match named.or(self.rules.backend).or(pinned) {
+            Some(BackendChoice::Encrypted(backend)) => backend,
+            None if !self.rules.is_attested => return Err(no_backend().into()),
+            Some(BackendChoice::Oblivious) | None => {
+                self.rules.allow_oblivious()?;
+                // The body has the names of vectors, which an encrypted collection keeps secret.
+                if pinned.is_some() && client.collection_exists(&name).await? {
+                    return Err(ClientError::Exists.into());
+                }
+                return to_the_end(create_oblivious(client, name, head, body)).await;
+            }
+        };
+        let settings =
+            blocking(move || Ok(create_request::parse_encrypted(&body, backend)?)).await?;
+        to_the_end(async move { Ok(client.create_encrypted(&name, &settings).await?) }).await?;
+        Ok(stopwatch.success(&true))
+    }
+
+    pub(super) async fn drop_collection(
+        &self,
+        name: String,
+        head: Parts,
+        stopwatch: Stopwatch,
+    ) -> Result<Response, Failure> {
+        let client = self.client_for(&head.headers)?;
+        // A pin that is damaged must not keep a collection from being dropped.
+        if !matches!(client.pinned_backend(&name), Ok(Some(_))) {
+            return self.relay(without_query(head)?, Body::empty()).await;
+        }
+        let dropped = to_the_end(async move { Ok(client.drop_collection(&name).await?) });
+        Ok(stopwatch.success(&dropped.await?))
+    }
+
+    pub(super) async fn rotate_key(
+        &self,
+        head: Parts,
+        body: RequestBody,
+        stopwatch: Stopwatch,
+    ) -> Result<Response, Failure> {
+        let (client, body) = (
+            self.client_for(&head.headers)?,
+            body.whole_uncharged().await?,
+        );
+        // It copies and syncs every pin, so it takes a thread of its own.
+        blocking(move || {
+            let key = parse_new_key(&body)?;
+            Ok(Handle::current().block_on(client.rotate_api_key(&key))?)
+        })
+        .await?;
+        Ok(stopwatch.success(&true))
+    }
+}
+
+async fn create_oblivious(
+    client: Client,
+    name: String,
+    head: Parts,
+    body: Bytes,
+) -> Result<Response, Failure> {
+    let reply = client
+        .relay(Request::from_parts(head, Body::from(body)))
+        .await?;
+    if reply.status().is_success() {
+        client.pin_oblivious(&name).await?;
+    }
+    Ok(reply.map(Body::new))
+}
+
+fn no_backend() -> Refusal {
+    Refusal::invalid(
+        "a new collection needs a cryptographic backend, since the daemon is not attested; start \
+         the proxy with --backend, or give `backend` in the body",
+    )
+}
+
+/// Goes on if its client goes away, which would otherwise leave daemon and keyring at odds.
+async fn to_the_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T, Failure>> + Send + 'static,
+) -> Result<T, Failure> {
+    tokio::spawn(work).await.map_err(|_| Refusal::bug())?
+}
