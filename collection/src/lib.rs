@@ -86,6 +86,8 @@ pub use filter::Filter;
 pub use heads::LogHead;
 pub use import::Import;
 pub use namespace::{AnyCollection, Namespace};
+// For the daemon's tables of ciphertext. Applications need none of these.
+#[doc(hidden)]
 pub use opaque::{Checked, Loaded, MAX_HEADER_BYTES, MAX_RECORD_BYTES, OpaqueCollection, Replica};
 pub use options::Options;
 pub use payload::{Document, FieldPath, MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH, Patch, Selector};

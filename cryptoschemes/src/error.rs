@@ -120,8 +120,8 @@ pub(crate) enum Cause {
     Stale,
     #[error(
         "the collection's last write is not the last in the client's manifest, so another client \
-         writes to it or one side is an older copy; write from one SOTTOVEC_HOME, or export the \
-         collection and import it anew"
+         writes to it or one side is an older copy; write from one SOTTOVEC_HOME, and restore that \
+         and the volume from the same moment"
     )]
     Conflict,
     #[error("the daemon's reply is malformed; it is faulty or cheating, so do not ask it again")]

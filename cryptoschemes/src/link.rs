@@ -8,6 +8,7 @@ use crate::{Error, Table};
 
 /// Which of a [`Table`]'s methods a message is for.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
 pub enum Route {
     /// [`Table::answer`].
     Query,
@@ -15,6 +16,17 @@ pub enum Route {
     Read,
     /// [`Table::check`], and then [`Table::write`].
     Write,
+}
+
+impl Route {
+    /// As a daemon's path spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Query => "query",
+            Self::Read => "read",
+            Self::Write => "write",
+        }
+    }
 }
 
 /// What a server answered.
@@ -31,7 +43,7 @@ pub struct Reply {
 
 /// Carries messages to a [`Table`].
 pub trait Link: Sync {
-    /// Sends a message, calls `meanwhile` once, and waits for the reply. It may send the same bytes
+    /// Sends a message, may call `meanwhile`, and waits for the reply. It may send the same bytes
     /// more than once.
     fn exchange(
         &self,

@@ -123,7 +123,7 @@ pub struct Settings {
     /// Whether EMVP and BNTM check each answer. Without that they are insecure against a server that
     /// departs from the protocol.
     pub verify: bool,
-    /// Allows the `paper` profile, a `beta` of 0, weak codes, and no verification.
+    /// Allows the `paper` profile, a `beta` near 0, weak codes, and no verification.
     pub insecure: bool,
     /// Kept with the key for the caller, and never sent.
     pub notes: String,
@@ -161,7 +161,7 @@ impl Settings {
                 if !(0.0..=BETA_MAX).contains(&beta) {
                     return Err(Cause::Parameter("SAP's beta must be from 0 to 100"));
                 }
-                (beta == 0.0).then_some("SAP with a beta of 0")
+                (beta < hardened / 4.0).then_some("SAP with a beta below a quarter of the default")
             }
             Backend::Emvp => {
                 let code = self.emvp_code.unwrap_or(EmvpCode::of(self.profile));

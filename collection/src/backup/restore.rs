@@ -108,11 +108,15 @@ impl Archive<'_> {
         let (stream, mut segments) = (snapshot.finish()?, Vec::new());
         for _ in 0..self.count()? {
             let bytes = self.count_up_to(SEGMENT_BYTES_MAX)?;
-            let cost = segment_cost(Segment::room_for(bytes)) + Cost::of_memory(bytes as u64);
-            booking.resize(booking.cost() + cost)?;
+            let (before, room) = (booking.cost(), segment_cost(Segment::room_for(bytes)));
+            booking.resize(before + room + Cost::of_memory(bytes as u64))?;
             let writes = self.bytes(bytes)?;
             check_writes(&descriptor, &writes).map_err(|_| MALFORMED)?;
             segments.push(Segment::of(&writes, storage)?);
+            // An opaque collection's replica has been booked whole, and its log may be as large.
+            if matches!(descriptor, AnyDescriptor::Opaque(_)) {
+                booking.set(before + room);
+            }
         }
         let snapshot = Snapshot { descriptor, stream };
         Ok(Stored::new(manifest.store(storage)?, snapshot, segments))

@@ -1,5 +1,6 @@
 //! The durable side of an opaque collection, and the room booked for it and for its replica.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use sottovec_disk::{LogWriter, PAGE_BYTES, Stream};
@@ -10,6 +11,11 @@ use crate::error::Cause;
 use crate::listed::{Listed, SEGMENT_BYTES_MAX, SEGMENT_BYTES_MIN};
 use crate::storage::Storage;
 use crate::stored::{OpaqueDescriptor, Snapshot, Stored};
+
+/// What only adds must leave this share of the collection's disk and memory free, within these bounds.
+/// Otherwise a collection could become too full to be made smaller.
+const HEADROOM_SHARE: u64 = 8;
+const HEADROOM_BYTES: RangeInclusive<u64> = 2 * SEGMENT_BYTES_MIN..=32 << 20;
 
 pub(super) struct Journal {
     pub(super) listed: Listed<OpaqueDescriptor>,
@@ -76,13 +82,23 @@ impl Journal {
     }
 
     /// Makes a framed record durable, if there is room for it and for a replica of this size.
-    pub(super) fn append(&mut self, framed: &[u8], memory_bytes: u64) -> Result<(), Cause> {
-        self.listed.check_writable()?;
+    pub(super) fn append(
+        &mut self,
+        framed: &[u8],
+        memory_bytes: u64,
+        only_adds: bool,
+    ) -> Result<(), Cause> {
+        let headroom = |bytes: u64| {
+            let (least, most) = HEADROOM_BYTES.into_inner();
+            u64::from(only_adds) * (bytes / HEADROOM_SHARE).clamp(least, most)
+        };
+        let spare = Cost::of_disk(headroom(self.stored_bytes() + framed.len() as u64));
+        let memory_bytes = memory_bytes + headroom(memory_bytes);
         if self.listed.fits(framed.len()) {
-            self.book(memory_bytes, Cost::default())?;
+            self.book(memory_bytes, spare)?;
         } else {
             let room_bytes = self.next_segment_bytes(framed.len());
-            self.book(memory_bytes, segment_cost(room_bytes))?;
+            self.book(memory_bytes, spare + segment_cost(room_bytes))?;
             self.listed.start_segment(room_bytes)?;
         }
         self.listed.append(framed)

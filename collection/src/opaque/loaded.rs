@@ -1,7 +1,7 @@
 //! Reading and writing an opaque collection whose replica is in memory.
 
 use std::ops::Deref;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
 use std::time::Instant;
 
 use sottovec_disk::Stream;
@@ -58,16 +58,15 @@ impl<R: Replica> Loaded<R> {
         let mut turn = lock(&self.opaque.turn);
         self.opaque.status.check_loaded()?;
         let checked = self.read().check(record)?;
-        let mut admitted = self.admit(record, &checked);
-        // A snapshot gives back the room of the log, and of all that it has undone.
-        let lacks_room = (admitted.as_ref()).is_err_and(|error| error.kind() == ErrorKind::NoRoom);
-        if lacks_room && self.has_log() && self.replace_records(&mut turn).is_ok() {
-            admitted = self.admit(record, &checked);
-        }
-        let reply = admitted.map(|()| {
-            let mut replica = self.replica.write().unwrap_or_else(PoisonError::into_inner);
-            replica.apply(checked.change)
-        });
+        let admitted = match self.admit(record, checked) {
+            Err(error) if error.kind() == ErrorKind::NoRoom => {
+                self.make_room(&mut turn);
+                let checked = self.read().check(record).ok();
+                checked.map_or(Err(error), |checked| self.admit(record, checked))
+            }
+            admitted => admitted,
+        };
+        let reply = admitted.map(|change| self.replica_mut().apply(change));
         self.settle();
         if self.wants_snapshot(&turn) {
             self.start_snapshot();
@@ -85,13 +84,37 @@ impl<R: Replica> Loaded<R> {
         }
     }
 
-    fn admit(&self, record: &[u8], checked: &Checked<R::Change>) -> Result<(), Error> {
+    fn admit(&self, record: &[u8], checked: Checked<R::Change>) -> Result<R::Change, Error> {
         let memory_bytes = self.read().memory_bytes() + checked.memory_bytes;
         let framed = checked.must_be_stored.then(|| frame(record)).transpose()?;
-        Ok(self.opaque.with_journal(|journal| match &framed {
-            Some(framed) => journal.append(framed, memory_bytes),
-            None => journal.book_replica(memory_bytes),
-        })?)
+        self.opaque.with_journal(|journal| {
+            // After a failed append the replica may lack a stored record, so no reply of its holds.
+            journal.listed.check_writable()?;
+            match &framed {
+                Some(framed) => journal.append(framed, memory_bytes, checked.only_adds),
+                None => journal.book_replica(memory_bytes),
+            }
+        })?;
+        Ok(checked.change)
+    }
+
+    /// A snapshot gives back the room of all that has been undone, or never finished. One that would
+    /// free little is not worth writing the whole collection for.
+    fn make_room(&self, turn: &mut Turn) {
+        self.replica_mut().drop_unfinished();
+        let is_worth = |booked: u64, needed: u64| needed < booked - (booked / 32).min(SLACK_BYTES);
+        let (journal, replica) = (lock(&self.opaque.journal), self.read());
+        let frees_enough = is_worth(journal.stored_bytes(), snapshot_bytes(&*replica))
+            || is_worth(journal.descriptor().memory_bytes, replica.memory_bytes());
+        drop((journal, replica));
+        if frees_enough && self.has_log() {
+            // A failure is logged, and the write is refused again.
+            let _ = self.replace_records(turn);
+        }
+    }
+
+    fn replica_mut(&self) -> RwLockWriteGuard<'_, R> {
+        self.replica.write().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn settle(&self) {

@@ -32,6 +32,10 @@ pub trait Replica: Sized + Send + Sync + 'static {
     /// Records that lead to the present state, or `None` if there are none just now.
     fn snapshot(&self) -> Option<impl Iterator<Item = Vec<u8>>>;
 
+    /// Forgets any records that wait for others and keep it from having a snapshot. This is called when
+    /// a write finds no room. Whatever it accepts afterwards must also load with those records stored.
+    fn drop_unfinished(&mut self) {}
+
     /// The exact number of those records, and their bytes together. It is asked after every write.
     fn snapshot_size(&self) -> (u64, u64);
 }
@@ -45,6 +49,8 @@ pub struct Checked<Change> {
     pub memory_bytes: u64,
     /// False for a record that the state does not depend on, such as one that was sent twice.
     pub must_be_stored: bool,
+    /// False for a record that deletes or replaces. It may use the room that others must leave.
+    pub only_adds: bool,
 }
 
 impl<Change> Checked<Change> {
@@ -54,6 +60,7 @@ impl<Change> Checked<Change> {
             change,
             memory_bytes,
             must_be_stored: true,
+            only_adds: false,
         }
     }
 }

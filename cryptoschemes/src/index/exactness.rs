@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use crate::message::{Query, Read};
+use crate::message::Read;
 use crate::schemes::Decoded;
 use crate::{
     Backend, Costs, Index, Link, Local, Metric, Point, PointId, Profile, Route, Settings, Table,
@@ -118,11 +118,7 @@ fn decoded(index: &Index, link: &Local, query: &[f32]) -> BTreeMap<PointId, i64>
     let clusters = manifest.clusters.iter().enumerate();
     let probes = Vec::from_iter(clusters.map(|(at, all)| manifest.run(at, 0..all.entries.len())));
     let mut pending = manifest.half.encode(query, 1, manifest.scale);
-    let query = Query {
-        limit: 0,
-        probes: probes.clone(),
-        encoded: pending.encoded(),
-    };
+    let query = pending.request(&probes);
     let message = Read::Query(query).encode(index.id());
     let reply = link.exchange(Route::Query, message, &mut || pending.anticipate(&probes));
     let decoded = pending.decode(&probes, &mut reply.unwrap().body, &mut Costs::default());

@@ -3,7 +3,7 @@
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use sottovec_annsearch::{Metric, refine_centroids};
+use sottovec_annsearch::{Metric, nearest_centroids, refine_centroids};
 
 use crate::math::dense;
 use crate::message::CLUSTERS_MAX;
@@ -38,7 +38,9 @@ fn pick(rows: usize, wanted: usize) -> Vec<usize> {
 }
 
 /// So many centroids for a sample, which is not empty.
-pub(super) fn train(sample: &[f32], clusters: usize, dimension: usize) -> Vec<f32> {
+pub(super) fn train(mut sample: Vec<f32>, clusters: usize, dimension: usize) -> Vec<f32> {
+    let centre = mean(&sample, dimension);
+    shift(&mut sample, &centre, -1.0);
     let candidates = pick(
         sample.len() / dimension,
         SAMPLE_PER_CLUSTER.start() * clusters,
@@ -47,12 +49,35 @@ pub(super) fn train(sample: &[f32], clusters: usize, dimension: usize) -> Vec<f3
         .iter()
         .flat_map(|row| &sample[row * dimension..][..dimension]);
     let start = spread(&Vec::from_iter(candidates.copied()), clusters, dimension);
-    refine_centroids(
-        start,
-        sample,
-        dimension,
-        if clusters > 1 { ROUNDS } else { 1 },
-    )
+    let rounds = if clusters > 1 { ROUNDS } else { 1 };
+    let mut centroids = refine_centroids(start, &sample, dimension, rounds);
+    shift(&mut centroids, &centre, 1.0);
+    centroids
+}
+
+/// The nearest centroid of each vector.
+pub(super) fn assign(centroids: &[f32], mut vectors: Vec<f32>, dimension: usize) -> Vec<u32> {
+    let (centre, mut centroids) = (mean(centroids, dimension), centroids.to_vec());
+    shift(&mut centroids, &centre, -1.0);
+    shift(&mut vectors, &centre, -1.0);
+    nearest_centroids(&centroids, &vectors, dimension)
+}
+
+/// The clustering goes by inner products, whose rounding would drown the distances among rows that lie
+/// far from the origin. So it is done around this.
+fn mean(rows: &[f32], dimension: usize) -> Vec<f32> {
+    let mut sums = vec![0.0; dimension];
+    for row in rows.chunks(dimension) {
+        (sums.iter_mut().zip(row)).for_each(|(sum, &value)| *sum += f64::from(value));
+    }
+    let count = (rows.len() / dimension) as f64;
+    sums.iter().map(|sum| (sum / count) as f32).collect()
+}
+
+fn shift(rows: &mut [f32], by: &[f32], sign: f32) {
+    for row in rows.chunks_mut(by.len()) {
+        (row.iter_mut().zip(by)).for_each(|(value, by)| *value += sign * by);
+    }
 }
 
 /// k-means++: each pick is as likely as its squared distance from the earlier ones is large.

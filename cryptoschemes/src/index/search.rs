@@ -8,7 +8,7 @@ use super::{Index, Parts, Point, PointId, ivf};
 use crate::best::Best;
 use crate::costs::timed;
 use crate::error::{Cause, Culprit};
-use crate::message::{Query, REPLY_BYTES_USUAL, Read, Run};
+use crate::message::{REPLY_BYTES_USUAL, Read, Run};
 use crate::schemes::{Decoded, Pending};
 use crate::{Backend, Costs, Error, Link, Route};
 
@@ -95,7 +95,6 @@ impl Index {
             )
         });
         manifest.account(&probes, self.settings.backend, &mut costs);
-        costs.query_bytes = pending.encoded().len();
 
         let (mut ranking, width) = (Ranking::new(wanted), pending.reply_bytes_per_row());
         let mut rest = &probes[..];
@@ -133,15 +132,18 @@ impl Index {
         probes: &[Run],
         costs: &mut Costs,
     ) -> Result<Decoded, Error> {
-        let query = Query {
-            limit: pending.limit(),
-            probes: probes.into(),
-            encoded: pending.encoded(),
-        };
+        let query = pending.request(probes);
+        costs.query_bytes = query.encoded.len();
         let message = Read::Query(query).encode(self.keys.id);
         costs.sent_bytes += message.len();
-        let mut anticipate = || timed(&mut costs.decode, || pending.anticipate(probes));
+        let mut is_due = true;
+        let mut anticipate = || {
+            if std::mem::take(&mut is_due) {
+                timed(&mut costs.decode, || pending.anticipate(probes));
+            }
+        };
         let mut reply = link.exchange(Route::Query, message, &mut anticipate)?;
+        anticipate();
         costs.server_compute += reply.compute;
         costs.network += reply.network;
         costs.received_bytes += reply.body.len();

@@ -1,7 +1,10 @@
 //! Building one write: its parts go to the server as they fill, and its edit waits for the last.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
 use super::attachments::{Sealer, sealed_bytes};
@@ -34,6 +37,16 @@ pub(super) struct Transaction<'a> {
     change_bytes: usize,
     /// The rows of the clusters that this has changed.
     rows: HashMap<usize, usize>,
+    /// What has been appended to each cluster, and is not in the edit yet. A note for each segment of
+    /// a large import would take gigabytes.
+    added: BTreeMap<usize, Added>,
+}
+
+struct Added {
+    first_row: usize,
+    segments: Vec<Segment>,
+    entries: Vec<Entry>,
+    note: Vec<u8>,
 }
 
 /// A write that lacks only its last message, if it has any.
@@ -69,12 +82,14 @@ impl<'a> Transaction<'a> {
             changes: Vec::new(),
             change_bytes: 0,
             rows: HashMap::new(),
+            added: BTreeMap::new(),
         }
     }
 
     /// Starts the next generation of a cluster, or a new one after the last.
     pub(super) fn reset(&mut self, cluster: usize, centroid: &[f32]) -> Result<(), Error> {
         let generation = u64::from_le_bytes(random());
+        self.record_added();
         self.edit.reset(cluster, generation, centroid);
         self.rows.insert(cluster, 0);
         self.push(Change::Reset {
@@ -84,8 +99,20 @@ impl<'a> Transaction<'a> {
     }
 
     pub(super) fn truncate(&mut self, clusters: usize) -> Result<(), Error> {
+        self.record_added();
         self.edit.truncate(clusters);
         self.push(Change::Truncate { clusters })
+    }
+
+    pub(super) fn set_trained(&mut self) {
+        self.record_added();
+        self.edit.set_trained();
+    }
+
+    fn record_added(&mut self) {
+        for (cluster, added) in std::mem::take(&mut self.added) {
+            (self.edit).extend(cluster, &added.segments, &added.entries, &added.note);
+        }
     }
 
     /// Encrypts each item under a new salt, appends it to the cluster that comes with it, and says
@@ -94,6 +121,8 @@ impl<'a> Transaction<'a> {
         &mut self,
         mut items: Vec<(u32, Item)>,
     ) -> Result<Vec<(PointId, Place)>, Error> {
+        // Their order would tell the server their ids, or which rows they were before.
+        items.shuffle(&mut StdRng::from_seed(random()));
         items.sort_by_key(|&(cluster, _)| cluster);
         let (index, manifest, mut placed) = (self.index, self.manifest, Vec::new());
         let row_bytes = manifest.half.segment_bytes(1);
@@ -138,12 +167,18 @@ impl<'a> Transaction<'a> {
             has_attachment: !item.attachment.is_empty(),
             is_deleted: false,
         });
-        (self.edit).extend(
-            cluster,
-            &[sealed.segment],
-            &Vec::from_iter(entries),
-            &sealed.encrypted.note,
-        );
+        let added = self.added.entry(cluster).or_insert_with(|| Added {
+            first_row: after,
+            segments: Vec::new(),
+            entries: Vec::new(),
+            note: Vec::new(),
+        });
+        match added.segments.is_empty() {
+            true => added.note = sealed.encrypted.note,
+            false => (self.manifest.half).join_notes(&mut added.note, &sealed.encrypted.note),
+        }
+        added.segments.push(sealed.segment);
+        added.entries.extend(entries);
         self.push(Change::Append {
             cluster,
             after,
@@ -154,8 +189,15 @@ impl<'a> Transaction<'a> {
         Ok(after)
     }
 
-    /// Tells a server that ranks to pass these rows over. No other is told.
+    /// For rows that are deleted or replaced. Only a server that ranks is told of them.
     pub(super) fn hide(&mut self, mut places: Vec<Place>) -> Result<(), Error> {
+        for place in &places {
+            if let Some(added) = self.added.get_mut(&(place.cluster as usize))
+                && let Some(row) = (place.row as usize).checked_sub(added.first_row)
+            {
+                added.entries[row].is_deleted = true;
+            }
+        }
         if !self.index.settings.backend.is_ranked_by_server() {
             return Ok(());
         }
@@ -193,6 +235,7 @@ impl<'a> Transaction<'a> {
     }
 
     pub(super) fn finish(mut self) -> Finished {
+        self.record_added();
         self.part.is_last = true;
         Finished {
             last_part: (!self.changes.is_empty()).then(|| self.take_part()),

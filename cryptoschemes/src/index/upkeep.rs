@@ -3,96 +3,85 @@
 //! Rows that move are downloaded, verified, shuffled, and uploaded under new salts as a new
 //! generation. The server learns how many of a cluster's rows were deleted, but not which.
 
-use rand::SeedableRng;
-use rand::rngs::StdRng;
-use rand::seq::SliceRandom;
+use std::ops::Range;
+
 use rayon::prelude::*;
-use sottovec_annsearch::nearest_centroids;
 
 use super::manifest::{Cluster, Manifest};
 use super::point::Item;
 use super::transaction::Transaction;
 use super::{Writer, ivf};
 use crate::Error;
-use crate::keys::random;
 use crate::message::{CLUSTERS_MAX, SEGMENT_ROWS_MAX};
 
 /// Up to this many points, one cluster does, and hides what queries are near.
 const UNTRAINED_POINTS_MAX: usize = 1024;
-/// Up to this many components in all, training anew takes a second or two, which a write can wait
-/// for. Beyond, clusters are split one at a time.
-const QUICK_TRAINING_VALUES: usize = 1 << 23;
-/// About the components that one step moves.
-const STEP_VALUES: usize = 1 << 21;
+/// Up to this much work in all, training anew takes a second or two, which a write can wait for.
+/// Beyond, clusters are split one at a time.
+const QUICK_TRAINING_BYTES: usize = 32 << 20;
+/// A step moves about this much ciphertext, or this share of it if that is less. A server that is
+/// otherwise full has room for that.
+const STEP_BYTES: usize = 8 << 20;
+const STEP_SHARE: usize = 32;
 
 impl Writer<'_> {
     /// Does one short step of what writes have made necessary, and says whether there was any.
     pub fn tidy(&mut self) -> Result<bool, Error> {
         self.transact(|transaction| {
             let manifest = transaction.manifest;
-            let is_quick = manifest.places.len() * manifest.dimension <= QUICK_TRAINING_VALUES;
-            if is_quick && manifest.wants_training() {
-                return transaction.retrain().map(|()| true);
+            let retrains = manifest.trains_quickly() && manifest.wants_training();
+            // Training needs room for a second copy, so deleted rows go first.
+            let is_due = |cluster: &Cluster| match retrains {
+                true => cluster.has_many_deleted(),
+                false => cluster.is_untidy() || manifest.pieces_for(cluster) > 1,
+            };
+            if transaction.step(&mut (0..manifest.clusters.len()), is_due)? {
+                return Ok(true);
             }
-            let (mut next_cluster, mut moved) = (manifest.clusters.len(), 0);
-            for (number, cluster) in manifest.clusters.iter().enumerate() {
-                let pieces = manifest
-                    .pieces_for(cluster)
-                    .min(1 + CLUSTERS_MAX - next_cluster);
-                if pieces > 1 {
-                    transaction.split(number, next_cluster..next_cluster + pieces - 1)?;
-                    next_cluster += pieces - 1;
-                } else if cluster.is_untidy() {
-                    transaction.compact(number)?;
-                } else {
-                    continue;
-                }
-                moved += cluster.entries.len() * manifest.dimension;
-                if moved >= STEP_VALUES {
-                    break;
-                }
-            }
-            Ok(moved > 0)
+            retrains
+                .then(|| transaction.retrain())
+                .transpose()
+                .map(|done| done.is_some())
         })
     }
 
-    /// Removes every deleted row from the server. If the number of points has doubled or halved, or
-    /// the clusters are skewed, it also trains new centroids, and for that holds every point in memory.
+    /// Removes every deleted row from the server, in steps. If the number of points has doubled or
+    /// halved, or the clusters are skewed, it then trains new centroids. For that it holds every point
+    /// in memory, and the server a second copy.
     pub fn compact(&mut self) -> Result<(), Error> {
-        let wants_training = self.index.manifest().wants_training();
-        if wants_training {
-            return self.transact(|transaction| transaction.retrain());
-        }
-        // In steps, so that the server needs little room to spare.
+        let retrains = self.index.manifest().wants_training();
+        let is_due = |cluster: &Cluster| {
+            cluster.points < cluster.entries.len() || (!retrains && cluster.is_untidy())
+        };
         let mut clusters = 0..self.index.status().clusters;
-        while !clusters.is_empty() {
-            self.transact(|transaction| {
-                let (manifest, mut moved) = (transaction.manifest, 0);
-                while moved < STEP_VALUES
-                    && let Some(number) = clusters.next()
-                {
-                    let cluster = &manifest.clusters[number];
-                    if cluster.points < cluster.entries.len() || cluster.is_untidy() {
-                        transaction.compact(number)?;
-                        moved += cluster.entries.len() * manifest.dimension;
-                    }
-                }
-                Ok(())
-            })?;
+        while self.transact(|transaction| transaction.step(&mut clusters, is_due))? {}
+        match retrains {
+            true => self.transact(|transaction| transaction.retrain()),
+            false => Ok(()),
         }
-        Ok(())
     }
 }
 
 impl Cluster {
-    /// Whether a fifth of its rows are deleted, or it has so many segments that they slow searches.
+    fn has_many_deleted(&self) -> bool {
+        5 * (self.entries.len() - self.points) > self.entries.len()
+    }
+
+    /// Many small segments slow searches down too.
     fn is_untidy(&self) -> bool {
-        let rows = self.entries.len();
-        5 * (rows - self.points) > rows || self.segments.len() > 32 + rows / 4
+        self.has_many_deleted() || self.segments.len() > 32 + self.entries.len() / 4
     }
 }
 
 impl Manifest {
+    /// Its work goes by the vectors, or by half of their ciphertext if that is more.
+    fn trains_quickly(&self) -> bool {
+        let row_bytes = (4 * self.dimension)
+            .max(self.half.segment_bytes(1) / 2)
+            .max(256);
+        self.places.len() * row_bytes <= QUICK_TRAINING_BYTES
+    }
+
     fn wants_training(&self) -> bool {
         let (points, trained) = (self.places.len(), self.trained_points);
         let is_skewed = |cluster: &Cluster| {
@@ -112,8 +101,8 @@ impl Manifest {
         let points = self.places.len();
         let aim = points.div_ceil(ivf::clusters_for(points)).max(1);
         let has_grown = 2 * cluster.points >= 3 * cluster.settled_points;
-        let is_early = points * self.dimension <= QUICK_TRAINING_VALUES;
-        if has_grown && !is_early {
+        let has_room = self.clusters.len() < CLUSTERS_MAX / 2;
+        if has_grown && has_room && !self.trains_quickly() {
             (cluster.points / aim).max(1)
         } else {
             1
@@ -125,8 +114,33 @@ impl Transaction<'_> {
     pub(super) fn clear(&mut self) -> Result<(), Error> {
         self.reset(0, &vec![0.0; self.manifest.dimension])?;
         self.truncate(1)?;
-        self.edit.set_trained();
+        self.set_trained();
         Ok(())
+    }
+
+    /// Splits or compacts the next few of these clusters that are due, and says whether there were any.
+    fn step(
+        &mut self,
+        numbers: &mut Range<usize>,
+        is_due: impl Fn(&Cluster) -> bool,
+    ) -> Result<bool, Error> {
+        let manifest = self.manifest;
+        let rows = (STEP_BYTES / manifest.half.segment_bytes(1)).min(manifest.rows() / STEP_SHARE);
+        let (mut next_cluster, mut moved) = (manifest.clusters.len(), 0);
+        while moved <= rows
+            && let Some(number) = numbers.find(|&number| is_due(&manifest.clusters[number]))
+        {
+            let cluster = &manifest.clusters[number];
+            match manifest.pieces_for(cluster) - 1 {
+                0 => self.compact(number)?,
+                more => {
+                    self.split(number, next_cluster..next_cluster + more)?;
+                    next_cluster += more;
+                }
+            }
+            moved += cluster.entries.len();
+        }
+        Ok(moved > 0)
     }
 
     fn download(&self, cluster: usize) -> Result<Vec<Item>, Error> {
@@ -140,10 +154,11 @@ impl Transaction<'_> {
         self.reset(cluster, self.manifest.centroid(cluster))?;
         self.edit
             .set_settled(cluster, self.manifest.clusters[cluster].settled_points);
-        self.append_shuffled(items.map(|item| (cluster as u32, item)).collect())
+        self.append(items.map(|item| (cluster as u32, item)).collect())
+            .map(drop)
     }
 
-    fn split(&mut self, cluster: usize, new: std::ops::Range<usize>) -> Result<(), Error> {
+    fn split(&mut self, cluster: usize, new: Range<usize>) -> Result<(), Error> {
         let items = self.download(cluster)?;
         self.regroup(items, &Vec::from_iter([cluster].into_iter().chain(new)))
     }
@@ -163,7 +178,7 @@ impl Transaction<'_> {
         };
         self.regroup(items, &Vec::from_iter(0..clusters))?;
         self.truncate(clusters)?;
-        self.edit.set_trained();
+        self.set_trained();
         Ok(())
     }
 
@@ -176,12 +191,11 @@ impl Transaction<'_> {
             .par_iter()
             .flat_map_iter(|&row| vector(&items[row]))
             .collect();
-        let centroids = ivf::train(&sample, clusters.len(), dimension);
-        drop(sample);
+        let centroids = ivf::train(sample, clusters.len(), dimension);
         let nearest = items.par_chunks(SEGMENT_ROWS_MAX).flat_map_iter(|items| {
-            nearest_centroids(
+            ivf::assign(
                 &centroids,
-                &Vec::from_iter(items.iter().flat_map(vector)),
+                Vec::from_iter(items.iter().flat_map(vector)),
                 dimension,
             )
         });
@@ -198,12 +212,6 @@ impl Transaction<'_> {
         let targets = nearest
             .into_iter()
             .map(|piece| clusters[piece as usize] as u32);
-        self.append_shuffled(targets.zip(items).collect())
-    }
-
-    /// In their old order, the server could follow rows from one generation to the next.
-    fn append_shuffled(&mut self, mut items: Vec<(u32, Item)>) -> Result<(), Error> {
-        items.shuffle(&mut StdRng::from_seed(random()));
-        self.append(items).map(drop)
+        self.append(targets.zip(items).collect()).map(drop)
     }
 }

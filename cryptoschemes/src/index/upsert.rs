@@ -4,12 +4,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use rayon::prelude::*;
-use sottovec_annsearch::{Metric, nearest_centroids};
+use sottovec_annsearch::Metric;
 
 use super::manifest::Place;
 use super::point::{Item, length};
 use super::transaction::Transaction;
-use super::{NORM_MAX, Parts, Point, PointId};
+use super::{NORM_MAX, Parts, Point, PointId, ivf};
 use crate::schemes::Row;
 use crate::{Backend, Error};
 
@@ -103,8 +103,7 @@ impl Transaction<'_> {
     ) -> Result<(), Error> {
         let manifest = self.manifest;
         let vectors = Vec::from_iter(points.iter().map(|(point, _)| &point.vector[..])).concat();
-        let clusters = nearest_centroids(&manifest.centroids, &vectors, manifest.dimension);
-        drop(vectors);
+        let clusters = ivf::assign(&manifest.centroids, vectors, manifest.dimension);
         let items = points.into_par_iter().map(|(point, row)| Item {
             id: point.id,
             row: row.unwrap_or_else(|| manifest.half.prepare(&point.id, &point.vector, scale)),

@@ -84,8 +84,7 @@ impl Writer<'_> {
             // There may be points all the same, if `count` is wrong.
             return self.upsert(points());
         }
-        let centroids = ivf::train(&sample, clusters, settings.dimension);
-        drop(sample);
+        let centroids = ivf::train(sample, clusters, settings.dimension);
         self.transact(|transaction| {
             let mut each = centroids.chunks(settings.dimension).enumerate();
             each.try_for_each(|(cluster, centroid)| transaction.reset(cluster, centroid))?;
@@ -93,7 +92,7 @@ impl Writer<'_> {
         })?;
         self.transact(|transaction| {
             transaction.upsert(points().into_iter(), Some(longest))?;
-            transaction.edit.set_trained();
+            transaction.set_trained();
             Ok(())
         })
     }
@@ -175,7 +174,7 @@ impl Writer<'_> {
         let mut transaction = Transaction::new(self.index, &manifest, self.link, stamp);
         let outcome = build(&mut transaction).inspect_err(|_| {
             if transaction.has_sent_parts() {
-                // This only frees the server's room early.
+                // The next write would end it too.
                 let _ = self.send(Write::abandon(self.index.keys.id, stamp));
             }
         })?;

@@ -13,7 +13,7 @@ pub(crate) use self::writes::{Change, Part, Stamp, Write};
 pub const MESSAGE_BYTES_MAX: usize = 16 << 20;
 /// What a client aims to keep a reply below, by asking for its clusters in several requests.
 pub(crate) const REPLY_BYTES_USUAL: usize = 32 << 20;
-pub(crate) const REPLY_BYTES_MAX: usize = 256 << 20;
+pub(crate) const REPLY_BYTES_MAX: usize = 64 << 20;
 
 /// A change takes several times its bytes in memory.
 pub(crate) const PART_CHANGES_MAX: usize = 1 << 16;

@@ -25,9 +25,14 @@ impl<F: Field> Tag<F> {
 
     pub(super) fn new(dimension: usize) -> Self {
         Self {
-            sums: zeros(Self::CHECKS * dimension),
+            sums: zeros(Self::length(dimension)),
             segments: Vec::new(),
         }
+    }
+
+    /// That of its sums.
+    pub(super) fn length(dimension: usize) -> usize {
+        Self::CHECKS * dimension
     }
 
     pub(super) fn sums(&self) -> &[F] {

@@ -11,7 +11,7 @@ use crate::costs::timed;
 use crate::error::Cause;
 use crate::keys::{Keys, Salt, Secrets, zeros};
 use crate::math::Field;
-use crate::message::Run;
+use crate::message::{Query, Run};
 use crate::slots::set_or_push;
 use crate::{Costs, PointId, Settings};
 
@@ -117,7 +117,7 @@ impl<F: Field, M: Masking<Field = F>> ClientHalf for Linear<M> {
             salt: *salt,
             rows: rows.len(),
         };
-        let mut sums = Secrets::new(Tag::<F>::new(self.dimension).sums().to_vec());
+        let mut sums = zeros(Tag::<F>::length(self.dimension));
         Tag::add_rows(&self.keys, &segment, &padded, &mut sums);
         Encrypted {
             ciphertext: F::as_bytes(&self.masking.encrypt(&self.keys, salt, &padded)).into(),
@@ -164,7 +164,7 @@ impl<F: Field, M: Masking<Field = F>> ClientHalf for Linear<M> {
         let (integers, gauge) = quantise::<F>(query);
         let padded = embed::<F>(&integers, self.dimension, self.masking.length());
         let (encoded, secret) = self.masking.encode(&self.keys, &padded);
-        Box::new(Query {
+        Box::new(Asked {
             linear: self,
             padded,
             gauge,
@@ -196,13 +196,22 @@ impl<F: Field, M: Masking<Field = F>> ClientHalf for Linear<M> {
         Ok(())
     }
 
+    fn join_notes(&self, first: &mut Vec<u8>, second: &[u8]) {
+        let (sums, rows) = second.split_at(Tag::<F>::length(self.dimension) * F::BYTES);
+        for (sum, share) in first.chunks_mut(F::BYTES).zip(values::<F>(sums)) {
+            let total = bytemuck::pod_read_unaligned::<F>(sum) + share;
+            sum.copy_from_slice(F::as_bytes(&[total]));
+        }
+        first.extend(rows);
+    }
+
     fn note(&self, cluster: usize) -> Vec<u8> {
         let (cluster, tag) = &self.clusters[cluster];
         note(tag.sums(), &self.masking.kept_rows(cluster))
     }
 }
 
-struct Query<'a, M: Masking> {
+struct Asked<'a, M: Masking> {
     linear: &'a Linear<M>,
     padded: Secrets<M::Field>,
     gauge: Gauge,
@@ -212,9 +221,13 @@ struct Query<'a, M: Masking> {
     masks: Secrets<M::Field>,
 }
 
-impl<F: Field, M: Masking<Field = F>> Pending for Query<'_, M> {
-    fn encoded(&self) -> &[u8] {
-        F::as_bytes(&self.encoded)
+impl<F: Field, M: Masking<Field = F>> Pending for Asked<'_, M> {
+    fn request(&mut self, probes: &[Run]) -> Query<'_> {
+        Query {
+            limit: 0,
+            probes: probes.into(),
+            encoded: F::as_bytes(&self.encoded),
+        }
     }
 
     fn reply_bytes_per_row(&self) -> usize {

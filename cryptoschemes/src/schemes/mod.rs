@@ -24,7 +24,7 @@ use crate::codec::{Malformed, require};
 use crate::error::Cause;
 use crate::keys::{Keys, Salt, Secrets};
 use crate::math::{Field, M31, M61};
-use crate::message::Run;
+use crate::message::{Query, Run};
 use crate::{Backend, Costs, PointId, Profile, Settings};
 
 /// A vector in the form that its scheme encrypts. It passes through a compaction unchanged.
@@ -101,6 +101,11 @@ pub(crate) trait ClientHalf: Send + Sync {
         Ok(())
     }
 
+    /// Makes one note of those of two runs of segments.
+    fn join_notes(&self, first: &mut Vec<u8>, second: &[u8]) {
+        first.extend(second);
+    }
+
     /// One note for all of a cluster's segments.
     fn note(&self, _cluster: usize) -> Vec<u8> {
         Vec::new()
@@ -115,15 +120,11 @@ pub(crate) trait ClientHalf: Send + Sync {
 /// A query that has been encrypted, and the secrets that open its replies. They are used for this
 /// query alone, and wiped with it. Its clusters may be asked for in several requests.
 pub(crate) trait Pending {
-    /// What the server gets.
-    fn encoded(&self) -> &[u8];
+    /// All that the server gets for these clusters. A scheme that hides them names none of them here.
+    fn request(&mut self, probes: &[Run]) -> Query<'_>;
 
-    /// The number of hits that the server is to pick, or 0.
-    fn limit(&self) -> usize {
-        0
-    }
-
-    /// About how much each probed row adds to a reply.
+    /// About how much of the server's memory each probed row takes, which decides how many clusters
+    /// one request has. With 0 it has all.
     fn reply_bytes_per_row(&self) -> usize;
 
     /// Does what it can for a reply that is still on its way.

@@ -4,7 +4,7 @@ use super::{ClientHalf, Decoded, Encrypted, Gauge, Pending, Row, Segment, ranked
 use crate::costs::timed;
 use crate::error::Cause;
 use crate::keys::Salt;
-use crate::message::Run;
+use crate::message::{Query, Run};
 use crate::server::RankedShape;
 use crate::{Costs, PointId, Settings};
 
@@ -51,7 +51,7 @@ impl ClientHalf for Plaintext {
     }
 
     fn encode(&self, query: &[f32], limit: usize, _: f32) -> Box<dyn Pending + '_> {
-        Box::new(Query {
+        Box::new(Asked {
             shape: self.shape,
             encoded: bytemuck::cast_slice(query).into(),
             limit,
@@ -59,23 +59,23 @@ impl ClientHalf for Plaintext {
     }
 }
 
-struct Query {
+struct Asked {
     shape: RankedShape,
     encoded: Vec<u8>,
     limit: usize,
 }
 
-impl Pending for Query {
-    fn encoded(&self) -> &[u8] {
-        &self.encoded
-    }
-
-    fn limit(&self) -> usize {
-        self.limit
+impl Pending for Asked {
+    fn request(&mut self, probes: &[Run]) -> Query<'_> {
+        Query {
+            limit: self.limit,
+            probes: probes.into(),
+            encoded: &self.encoded,
+        }
     }
 
     fn reply_bytes_per_row(&self) -> usize {
-        0
+        RankedShape::SCORE_BYTES
     }
 
     fn decode(

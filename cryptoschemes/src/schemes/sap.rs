@@ -15,7 +15,7 @@ use crate::costs::timed;
 use crate::error::Cause;
 use crate::keys::{Keys, Salt, Secrets, random, zeros};
 use crate::math::{Keystream, dense};
-use crate::message::Run;
+use crate::message::{Query, Run};
 use crate::server::RankedShape;
 use crate::{Costs, PointId, Profile, Settings};
 
@@ -183,7 +183,7 @@ impl ClientHalf for Sap {
         } else {
             length
         };
-        Box::new(Query {
+        Box::new(Asked {
             encoded: self.perturbed(&image).0,
             limit: self
                 .rotation
@@ -204,7 +204,7 @@ impl ClientHalf for Sap {
     }
 }
 
-struct Query<'a> {
+struct Asked<'a> {
     sap: &'a Sap,
     encoded: Vec<u8>,
     limit: usize,
@@ -213,7 +213,7 @@ struct Query<'a> {
     unit: f64,
 }
 
-impl Query<'_> {
+impl Asked<'_> {
     fn score(&self, hit: &Picked<'_>) -> f64 {
         let among_images = match (&self.sap.rotation, self.sap.metric) {
             (Some(_), Metric::Euclid) => {
@@ -230,17 +230,17 @@ impl Query<'_> {
     }
 }
 
-impl Pending for Query<'_> {
-    fn encoded(&self) -> &[u8] {
-        &self.encoded
-    }
-
-    fn limit(&self) -> usize {
-        self.limit
+impl Pending for Asked<'_> {
+    fn request(&mut self, probes: &[Run]) -> Query<'_> {
+        Query {
+            limit: self.limit,
+            probes: probes.into(),
+            encoded: &self.encoded,
+        }
     }
 
     fn reply_bytes_per_row(&self) -> usize {
-        0
+        RankedShape::SCORE_BYTES
     }
 
     fn decode(

@@ -14,7 +14,7 @@ use crate::costs::timed;
 use crate::error::Cause;
 use crate::keys::{Keys, Salt, Secrets, TAG_BYTES, cipher, nonce};
 use crate::math::Field;
-use crate::message::Run;
+use crate::message::{Query, Run};
 use crate::server::{CHUNK_ROWS, sealed_bytes};
 use crate::slots::set_or_push;
 use crate::{Costs, PointId, Settings};
@@ -121,7 +121,7 @@ impl<F: Field> ClientHalf for Sealed<F> {
 
     fn encode(&self, query: &[f32], _: usize, _: f32) -> Box<dyn Pending + '_> {
         let (integers, gauge) = quantise::<F>(query);
-        Box::new(Query {
+        Box::new(Asked {
             sealed: self,
             integers,
             gauge,
@@ -145,15 +145,19 @@ impl<F: Field> ClientHalf for Sealed<F> {
     }
 }
 
-struct Query<'a, F: Field> {
+struct Asked<'a, F: Field> {
     sealed: &'a Sealed<F>,
     integers: Secrets<F::Small>,
     gauge: Gauge,
 }
 
-impl<F: Field> Pending for Query<'_, F> {
-    fn encoded(&self) -> &[u8] {
-        &[]
+impl<F: Field> Pending for Asked<'_, F> {
+    fn request(&mut self, probes: &[Run]) -> Query<'_> {
+        Query {
+            limit: 0,
+            probes: probes.into(),
+            encoded: &[],
+        }
     }
 
     fn reply_bytes_per_row(&self) -> usize {

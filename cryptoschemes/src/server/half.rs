@@ -51,7 +51,7 @@ pub(crate) trait ServerHalf: Send + Sync {
     /// What was appended.
     fn read(&self, span: &Span<'_>) -> Vec<u8>;
 
-    /// Checks the encoded query, and gives the most that its reply can take.
+    /// Checks the encoded query, and gives the most memory that making its reply can take.
     fn reply_bytes(&self, job: &Job<'_>) -> Result<usize, Malformed>;
 
     /// The reply to each of a batch, for which each row should leave memory once.

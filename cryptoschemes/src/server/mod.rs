@@ -7,6 +7,7 @@ mod products;
 mod ranking;
 mod reading;
 mod storage;
+mod totals;
 mod writing;
 
 use std::collections::VecDeque;
@@ -15,11 +16,12 @@ use self::cluster::Cluster;
 pub(crate) use self::half::ServerHalf;
 pub(crate) use self::ranking::RankedShape;
 pub(crate) use self::storage::{CHUNK_ROWS, sealed_bytes};
+use self::totals::Totals;
 pub use self::writing::CheckedWrite;
 use self::writing::OpenWrite;
 use crate::codec::{Malformed, Reader, require};
 use crate::error::Cause;
-use crate::message::{Change, Header, MESSAGE_BYTES_MAX, Part, Stamp};
+use crate::message::{Header, MESSAGE_BYTES_MAX, Part, Stamp};
 use crate::{Backend, Error, IndexId};
 
 /// An index's ciphertext, in memory.
@@ -27,6 +29,7 @@ pub struct Table {
     header: Header,
     half: Box<dyn ServerHalf>,
     clusters: Vec<Cluster>,
+    totals: Totals,
     /// That of the last write.
     stamp: Stamp,
     open: Option<OpenWrite>,
@@ -40,14 +43,17 @@ impl Table {
         let header = Header::decode(header).map_err(Malformed::request)?;
         let mut half = half::of(&header);
         half.reset(0);
-        Ok(Self {
+        let mut table = Self {
+            totals: Totals::default(),
             header,
             half,
             clusters: vec![Cluster::new(0)],
             stamp: Stamp::default(),
             open: None,
             abandoned: VecDeque::new(),
-        })
+        };
+        table.totals = table.totals_of(0..1);
+        Ok(table)
     }
 
     /// That of its index.
@@ -76,15 +82,7 @@ impl Table {
 
     /// A bound on the memory that it takes, beyond a fixed few KiB.
     pub fn memory_bytes(&self) -> u64 {
-        let of_cluster = |cluster: &Cluster| {
-            self.memory_for(
-                cluster.rows(),
-                cluster.ciphertext_bytes(),
-                cluster.attachment_bytes(),
-            )
-        };
-        let open = self.open.as_ref().map_or(0, OpenWrite::memory_bytes);
-        open + self.clusters.iter().map(of_cluster).sum::<u64>()
+        self.totals.memory_bytes + self.open.as_ref().map_or(0, OpenWrite::memory_bytes)
     }
 
     /// Of a cluster. It is no less for two parts than for their whole, so a write's bound holds.
@@ -116,20 +114,7 @@ impl Table {
 
     /// The number of messages in a [snapshot](Self::snapshot), and their bytes in all.
     pub fn snapshot_size(&self) -> (u64, u64) {
-        let (mut messages, mut bytes) = (0, 0);
-        for cluster in &self.clusters {
-            messages += 1 + cluster.segments();
-            bytes += Change::RESET_BYTES + cluster.segments() * Change::APPEND_BYTES;
-            bytes += cluster.ciphertext_bytes() + cluster.attachment_bytes();
-            if cluster.deleted_rows() > 0 {
-                messages += 1;
-                bytes += Change::delete_bytes(cluster.deleted_rows());
-            }
-        }
-        (
-            messages as u64,
-            (bytes + messages * Part::HEAD_BYTES) as u64,
-        )
+        (self.totals.snapshot_messages, self.totals.snapshot_bytes)
     }
 
     /// What follows the index's id in a message.

@@ -25,6 +25,8 @@ pub(crate) struct RankedShape {
 
 impl RankedShape {
     pub(crate) const NONCE_BYTES: usize = 16;
+    /// What the server holds for each probed row until it has picked the best.
+    pub(crate) const SCORE_BYTES: usize = size_of::<f32>();
 
     pub(crate) fn new(backend: Backend, profile: Profile, columns: usize) -> Self {
         let (is_wide, trailer_bytes, returns_rows) = match (backend, profile) {
@@ -85,6 +87,9 @@ pub(super) struct Ranking {
     clusters: Vec<Cluster>,
 }
 
+/// A row's trailer, its place among the probed rows, its cluster, and its number there.
+type Candidate<'a> = (&'a [u8], usize, usize, usize);
+
 struct Cluster {
     vectors: Rows,
     trailers: Vec<u8>,
@@ -111,7 +116,10 @@ impl Ranking {
 
     fn best_of(&self, job: &Job<'_>, scores: &[f32]) -> Vec<u8> {
         let sign = if self.is_by_product { -1.0 } else { 1.0 };
-        let (mut best, mut scores) = (Best::new(job.limit), scores.iter().enumerate());
+        let (mut best, mut scores) = (
+            Best::<Candidate<'_>>::new(job.limit),
+            scores.iter().enumerate(),
+        );
         for probe in &job.probes {
             for (row, (place, &score)) in probe.rows.clone().zip(&mut scores) {
                 best.offer((sign * score).into(), || {
@@ -172,9 +180,9 @@ impl ServerHalf for Ranking {
 
     fn reply_bytes(&self, job: &Job<'_>) -> Result<usize, Malformed> {
         require(job.encoded.len() == self.shape.vector_bytes() && job.limit > 0)?;
-        require(u32::try_from(job.rows()).is_ok())?;
         self.shape.check_vector(job.encoded)?;
-        Ok(job.limit.min(job.rows()) * self.shape.hit_bytes())
+        let per_hit = self.shape.hit_bytes() + 2 * size_of::<(f64, Candidate<'_>)>();
+        Ok(job.limit.min(job.rows()) * per_hit + job.rows() * RankedShape::SCORE_BYTES)
     }
 
     fn answer(&self, jobs: &[Job<'_>]) -> Vec<Vec<u8>> {

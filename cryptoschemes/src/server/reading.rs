@@ -9,7 +9,7 @@ use crate::error::Cause;
 use crate::message::{MESSAGE_BYTES_MAX, Query, REPLY_BYTES_MAX, Read, Run};
 
 impl Table {
-    /// Checks a query or a read, and gives the most that its reply can take.
+    /// Checks a query or a read, and gives the most memory that making its reply can take.
     pub fn reply_bytes(&self, message: &[u8]) -> Result<usize, Error> {
         Ok(match self.decode(message)? {
             Read::Query(query) => self.job(query)?.1,

@@ -36,12 +36,19 @@ struct Staged {
     /// Of the clusters that they touch.
     rows: HashMap<usize, usize>,
     memory_bytes: u64,
+    /// Whether its write began with an append.
+    only_adds: bool,
 }
 
 impl CheckedWrite {
     /// Whether a table that is rebuilt needs this message. If so, store it durably before the write.
     pub fn must_be_stored(&self) -> bool {
         matches!(self.0, Step::Part(..))
+    }
+
+    /// Whether its write is for new rows, and not for deleting or compacting.
+    pub fn only_adds(&self) -> bool {
+        matches!(&self.0, Step::Part(_, staged) if staged.only_adds)
     }
 
     /// The most that it adds to [`Table::memory_bytes`].
@@ -87,11 +94,13 @@ impl Table {
             return Err(Cause::Conflict);
         }
         let earlier = open.map(|open| &open.staged);
+        let starts_with_append = matches!(changes.first(), Some(Change::Append { .. }));
         let mut staged = Staged {
             changes: Vec::new(),
             clusters: earlier.map_or(self.clusters.len(), |earlier| earlier.clusters),
             rows: HashMap::new(),
             memory_bytes: 0,
+            only_adds: earlier.map_or(starts_with_append, |earlier| earlier.only_adds),
         };
         (changes.iter()).try_for_each(|change| self.stage(change, &mut staged, earlier))?;
         Ok(Step::Part(part, Staged { changes, ..staged }))
@@ -190,6 +199,14 @@ impl Table {
         self.stamp.into()
     }
 
+    /// Frees the parts of a write that has not ended, perhaps because its client has gone. Any more
+    /// of them are refused.
+    pub fn abandon_open_write(&mut self) {
+        if let Some(open) = &self.open {
+            self.abandon(open.last.stamp);
+        }
+    }
+
     fn abandon(&mut self, stamp: Stamp) {
         self.open.take_if(|open| open.last.stamp == stamp);
         self.abandoned.push_front(stamp);
@@ -197,6 +214,18 @@ impl Table {
     }
 
     fn apply(&mut self, change: Change) {
+        let touched = match change {
+            Change::Truncate { clusters } => clusters..self.clusters.len(),
+            Change::Reset { cluster, .. }
+            | Change::Append { cluster, .. }
+            | Change::Delete { cluster, .. } => cluster..cluster + 1,
+        };
+        let before = self.totals_of(touched.clone());
+        self.change(change);
+        self.totals = self.totals + self.totals_of(touched) - before;
+    }
+
+    fn change(&mut self, change: Change) {
         match change {
             Change::Reset {
                 cluster,

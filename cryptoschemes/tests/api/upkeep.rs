@@ -25,8 +25,21 @@ fn centroids_are_trained_anew_when_the_points_double_or_halve() {
         assert_eq!((rig.tidy(), shape(&rig)), (1, (46, 2050)));
         assert_routes_to_itself(&rig, 7);
         rig.delete(100..2050);
-        assert_eq!((rig.tidy(), shape(&rig)), (1, (1, 100)));
+        // The deleted rows go in small steps before the rest is trained.
+        assert!(rig.tidy() > 10 && shape(&rig) == (1, 100));
         assert!(are_alike(&rig.copy().export(), &stored[..100]));
+    }
+}
+
+#[test]
+fn points_far_from_the_origin_are_routed_to_their_own_clusters() {
+    let far = |at| Vec::from_iter(vector(at, 2).iter().map(|value| 50.0 + value / 100.0));
+    let mut rig = Rig::new(Backend::Plaintext, 2);
+    rig.import(&Vec::from_iter((0..400).map(|at| point(at, &far(at)))));
+    for at in 0..50 {
+        let mut search = Search::new(far(at), 1);
+        search.probes = Some(1);
+        assert_eq!(hits(&rig.index, &rig.server, &search).unwrap()[0].0, at);
     }
 }
 

@@ -68,11 +68,14 @@ fn after_a_failed_append_it_can_be_read_but_not_written() {
         ErrorKind::Internal,
         "cannot",
     );
-    assert_refused(
-        write(&database, NAME, b"next"),
-        ErrorKind::Internal,
-        "restart",
-    );
+    // The record may be on the disk, so not even an answer that changes nothing can be relied on.
+    for record in [b"next", PING] {
+        assert_refused(
+            write(&database, NAME, record),
+            ErrorKind::Internal,
+            "restart",
+        );
+    }
     assert_eq!(records(&database, NAME), filling());
 }
 

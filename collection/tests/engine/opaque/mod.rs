@@ -21,6 +21,8 @@ const HEADER: &[u8] = b"a header that ends in zeros\0\0";
 const POP: &[u8] = b"pop";
 /// Changes nothing, and is not stored.
 const PING: &[u8] = b"ping";
+/// A record that starts like this only adds.
+const NEW: &[u8] = b"new";
 /// Is refused.
 const BAD: &[u8] = b"bad";
 /// While this is on top, there is no snapshot.
@@ -74,6 +76,7 @@ impl Replica for Stack {
     fn check(&self, record: &[u8]) -> Result<Checked<Vec<u8>>, Refusal> {
         let mut checked = Checked::new(record.to_vec(), Self::weight(record));
         checked.must_be_stored = record != PING;
+        checked.only_adds = record.starts_with(NEW);
         (record != BAD).then_some(checked).ok_or(Refusal::ByStack)
     }
 

@@ -112,3 +112,16 @@ fn a_backup_restores_the_owners_and_a_tenants_under_another_key() {
     assert_eq!(records(&restored, NAME), filling()[..5]);
     assert_eq!(records(&enter(&restored, &ann), NAME), filling());
 }
+
+#[test]
+fn a_tenant_that_has_filled_its_space_can_still_delete() {
+    let database = create(&disk().device());
+    let own = enter(&database, &add(&database, "ann", 1 << 20));
+    own.create_opaque(NAME, HEADER).unwrap();
+    for bytes in [50_000, 2_000] {
+        let record = [NEW, &vec![1; bytes]].concat();
+        let refused = (0..).find_map(|_| write(&own, NAME, &record).err());
+        assert_eq!(refused.unwrap().kind(), ErrorKind::NoRoom);
+    }
+    while !write(&own, NAME, POP).unwrap().is_empty() {}
+}

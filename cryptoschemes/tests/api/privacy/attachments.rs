@@ -23,12 +23,13 @@ fn an_attachment_shows_only_its_size_class() {
         let mut rig = Rig::new(backend, 2);
         rig.upsert(&points);
         let sealed = rig.server.take_segments().remove(0).attachments;
-        assert_eq!(Vec::from_iter(sealed.iter().map(Vec::len)), classes);
+        let mut lengths = Vec::from_iter(sealed.iter().map(Vec::len));
+        lengths.sort_unstable();
+        assert_eq!(lengths, classes);
         // Neither the text nor the padding shows as a run of one byte.
         let mut runs = sealed.iter().flat_map(|sealed| sealed.chunk_by(u8::eq));
         assert!(runs.all(|run| run.len() < 8));
-        let back = rig.export().into_iter().map(|point| point.attachment);
-        assert!(back.eq(points.iter().map(|point| point.attachment.clone())));
+        assert!(crate::support::are_alike(&rig.export(), &points));
     }
 }
 

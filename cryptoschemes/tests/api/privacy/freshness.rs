@@ -116,11 +116,17 @@ fn two_builds_share_their_partition_and_no_ciphertext() {
         let sizes = segments
             .iter()
             .map(|segment| (segment.cluster, segment.attachments.len()));
-        let order = Vec::from_iter(rig.export().iter().map(|point| point.id));
-        ((Vec::from_iter(sizes), order), segments)
+        let mut ids = rig.export().into_iter().map(|point| point.id);
+        let members = sizes.map(|(cluster, size)| {
+            (
+                cluster,
+                std::collections::BTreeSet::from_iter(ids.by_ref().take(size)),
+            )
+        });
+        (Vec::from_iter(members), segments)
     };
     let (partition, _) = build(Backend::Plaintext);
-    assert_eq!(partition.0.len(), 10);
+    assert_eq!(partition.len(), 10);
     for backend in VERIFIED.into_iter().chain([Backend::Sap]) {
         let [(first, ours), (second, theirs)] = [backend; 2].map(build);
         assert!(first == partition && second == partition, "{backend}");
@@ -131,6 +137,17 @@ fn two_builds_share_their_partition_and_no_ciphertext() {
             );
         }
     }
+}
+
+/// Otherwise the row of a hit whose attachment is fetched would tell its id.
+#[test]
+fn new_rows_are_not_stored_in_the_order_of_their_ids() {
+    let order = || {
+        let mut rig = Rig::new(Backend::Sealed, 2);
+        rig.upsert(&crate::support::points(0..30, 2));
+        Vec::from_iter(rig.export().iter().map(|point| point.id))
+    };
+    assert_ne!(order(), order());
 }
 
 #[test]

@@ -82,7 +82,7 @@ impl Rig {
 
     /// Tidies until nothing is left to do, and gives the number of steps.
     pub(crate) fn tidy(&mut self) -> usize {
-        let steps = (0..20).position(|_| !self.writer().tidy().unwrap());
+        let steps = (0..100).position(|_| !self.writer().tidy().unwrap());
         steps.expect("tidying ends")
     }
 

@@ -85,6 +85,7 @@ impl Server {
             Route::Query => self.table().answer(&[&message]).remove(0),
             Route::Read => self.table().read(&message),
             Route::Write => self.write(&message),
+            _ => unreachable!(),
         };
         let reply = outcome.as_ref().cloned().unwrap_or_default();
         let exchange = Exchange {

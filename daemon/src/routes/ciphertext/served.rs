@@ -30,9 +30,12 @@ impl Replica for Served {
 
     fn check(&self, message: &[u8]) -> Result<Checked<CheckedWrite>, Refusal> {
         let write = self.table.check(message)?;
-        let (must_be_stored, memory_bytes) = (write.must_be_stored(), write.memory_bytes());
+        let (kind, memory_bytes) = (
+            (write.must_be_stored(), write.only_adds()),
+            write.memory_bytes(),
+        );
         let mut checked = Checked::new(write, memory_bytes);
-        checked.must_be_stored = must_be_stored;
+        (checked.must_be_stored, checked.only_adds) = kind;
         Ok(checked)
     }
 
@@ -46,6 +49,10 @@ impl Replica for Served {
 
     fn snapshot(&self) -> Option<impl Iterator<Item = Vec<u8>>> {
         self.table.snapshot()
+    }
+
+    fn drop_unfinished(&mut self) {
+        self.table.abandon_open_write();
     }
 
     fn snapshot_size(&self) -> (u64, u64) {
