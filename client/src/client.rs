@@ -75,7 +75,7 @@ impl Client {
     /// Encrypts the collections whose keys are in this keyring, and can make more of those.
     ///
     /// Every method then works on them too, except with a filter. Their upkeep runs in the background,
-    /// on the runtime that wrote to them.
+    /// on the runtime that wrote to them. A name that has no pin there is used in the clear.
     pub fn with_keyring(mut self, keyring: Keyring) -> Self {
         self.keyring = Some(keyring);
         self

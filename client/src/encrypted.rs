@@ -14,9 +14,12 @@ mod points;
 mod vault;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hyper::StatusCode;
-use sottovec_cryptoschemes::{Costs, Error, Hit, Index, Link, Search, Settings, Status, Writer};
+use sottovec_cryptoschemes::{
+    Costs, Error, ErrorKind, Hit, Index, Link, Search, Settings, Status, Writer,
+};
 use tokio::runtime::Handle;
 
 pub use self::keyring::{KeptKey, Keyring};
@@ -25,10 +28,14 @@ pub use self::points::{attachment, attachment_parts, point_id, stored_id};
 use self::vault::Vault;
 use crate::{Client, ClientError};
 
+/// A step of upkeep takes seconds, and nobody else would give up on a daemon that has gone silent.
+const UPKEEP_STEP_MAX: Duration = Duration::from_secs(300);
+
 /// One such collection, for one API key. Clones refer to the same.
 ///
-/// Its work runs on Tokio's blocking threads, and goes on if its future is dropped. Any number of
-/// processes may share its keys: their writes take turns, and each sees the others'.
+/// Its work runs on Tokio's blocking threads. Dropping a future ends that work at its next message,
+/// and a write has then happened wholly or not at all. Any number of processes may share its keys:
+/// their writes take turns, and each sees the others'.
 #[derive(Clone)]
 pub struct Encrypted {
     client: Client,
@@ -98,18 +105,23 @@ impl Encrypted {
     /// Step by step, so that other writes get their turns in between.
     async fn keep_up(self) {
         while self.vault.upkeep.take_request() {
-            match self.with_writer(|writer| writer.tidy()).await {
-                Ok(false) => {}
-                Ok(true) => drop(self.vault.upkeep.request()),
-                Err(error) => {
-                    let index = self.vault.id;
-                    tracing::warn!(
-                        "the upkeep of index {index} is put off: {}",
-                        without_name(&error)
-                    );
-                    return self.vault.upkeep.put_off();
+            let step =
+                tokio::time::timeout(UPKEEP_STEP_MAX, self.with_writer(|writer| writer.tidy()));
+            let error = match step.await {
+                Ok(Ok(false)) => continue,
+                Ok(Ok(true)) => {
+                    self.vault.upkeep.request();
+                    continue;
                 }
-            }
+                Ok(Err(error)) => error,
+                Err(elapsed) => ClientError::Local {
+                    cause: elapsed.into(),
+                },
+            };
+            let (index, cause) = (self.vault.id, without_name(&error));
+            tracing::warn!("the upkeep of index {index} is put off: {cause}");
+            let has_cheated = matches!(error, ClientError::Scheme { cause } if cause.kind() == ErrorKind::Cheated);
+            return self.vault.upkeep.put_off(has_cheated);
         }
     }
 
@@ -126,7 +138,7 @@ impl Encrypted {
         &self,
         work: impl FnOnce(&Vault, &dyn Link) -> Result<T, ClientError> + Send + 'static,
     ) -> Result<T, ClientError> {
-        let link = HttpLink::new(&self.client, &self.name, Handle::current())?;
+        let (link, _wanted) = HttpLink::new(&self.client, &self.name, Handle::current())?;
         let vault = Arc::clone(&self.vault);
         self.keyring.blocking(move || work(&vault, &link)).await
     }

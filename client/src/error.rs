@@ -118,10 +118,10 @@ pub enum ClientError {
     #[error("a collection of this name already exists; drop it, or choose another name")]
     Exists,
     /// The name has keys here, but the daemon's collection is not the one that is pinned for this
-    /// API key. So nothing was sent.
+    /// API key.
     #[error(
-        "the daemon's collection is not the one pinned here for this name and API key, so it was \
-         sent nothing; if either changed on purpose, run `sottovec keys adopt NAME --backend B`"
+        "the daemon's collection is not the one pinned here for this name, address and API key; if \
+         one of those changed on purpose, run `sottovec keys adopt NAME --backend B`"
     )]
     NotPinned,
     /// The daemon's collection cannot be [adopted](crate::Client::adopt).
@@ -130,6 +130,12 @@ pub enum ClientError {
          `sottovec keys list`, and use the SOTTOVEC_HOME that made it"
     )]
     NotAdopted,
+    /// The daemon would get to choose whose keys are [adopted](crate::Client::adopt).
+    #[error(
+        "several keys here have that name and backend; find the right one with `sottovec keys \
+         list`, and pass its id with --index"
+    )]
+    SeveralKeys,
     /// No connection could be made.
     #[error(
         "no daemon answers at {url}: {cause}; start one with `sottovec serve`, or correct the URL"

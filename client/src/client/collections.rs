@@ -129,7 +129,7 @@ impl Client {
     }
 
     /// Removes a collection for good, and says whether there was one. If it is encrypted, its keys are
-    /// destroyed, so no backup of the volume brings it back.
+    /// kept for a week, in which [`adopt`](Self::adopt) can pin a copy of it.
     pub async fn drop_collection(&self, collection: &str) -> Result<bool, ClientError> {
         self.drop_with_keys(collection).await
     }

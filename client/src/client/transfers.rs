@@ -86,10 +86,17 @@ impl Client {
     pub async fn export_vectors(
         &self,
         collection: &str,
-        visit: impl FnMut(Row<'_>) -> io::Result<()>,
+        mut visit: impl FnMut(Row<'_>) -> io::Result<()>,
     ) -> Result<(), ClientError> {
         if let Some(encrypted) = self.encrypted(collection).await? {
-            return encrypted.export(visit).await;
+            let bare = |row: Row<'_>| {
+                visit(Row {
+                    payload: "",
+                    sparse_vectors: "",
+                    ..row
+                })
+            };
+            return encrypted.export(bare).await;
         }
         let path = collection_path(collection, "/export?with_payload=false")?;
         self.visit_rows(&path, visit).await

@@ -4,19 +4,23 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use sottovec_cryptoschemes::Backend;
 use tokio::sync::Semaphore;
 
 use super::files::{if_present, unusable};
-use super::pins::{NameFolder, read_pin};
-use super::vault::{Vault, read_key};
+use super::pins::{NameFolder, Pins, read_pins};
+use super::vault::{self, Vault};
 use crate::ClientError;
 
 /// Far fewer than Tokio's blocking threads, some of which the requests of these need in turn.
 const OPERATIONS_MAX: usize = 128;
 /// Past this many, indexes that are not in use are closed.
 const OPEN_MAX: usize = 256;
+/// How long the keys of a dropped collection are kept. They may also be those of a copy on another
+/// daemon, which a restore has made.
+const GRACE: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Where a [`Client`](crate::Client) keeps the keys and manifests of the collections that it
 /// encrypts, and which backend each has. Clones share what is open.
@@ -35,12 +39,16 @@ pub struct Keyring {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct KeptKey {
-    /// The collection's name, unless no collection of that name is pinned any more.
-    pub collection: Option<String>,
+    /// The collection's name.
+    pub collection: String,
+    /// The id of its index, in hex.
+    pub index: String,
     /// Its backend.
     pub backend: Backend,
     /// Whether its settings are for comparisons only.
     pub is_insecure: bool,
+    /// Whether it has been dropped. Its keys are destroyed by any drop a week later.
+    pub is_dropped: bool,
     /// Where the key and the manifest are.
     pub folder: PathBuf,
 }
@@ -68,29 +76,8 @@ impl Keyring {
 
     /// All that it holds, in the order of their names.
     pub fn list(&self) -> Result<Vec<KeptKey>, ClientError> {
-        let mut kept = Vec::new();
-        for name in self.names()? {
-            let (folders, files): (Vec<_>, _) = entries(&name.0)?
-                .into_iter()
-                .partition(|path| path.is_dir());
-            let pin = files
-                .iter()
-                .find(|path| path.extension().is_some_and(|found| found == "pin"));
-            let collection = pin
-                .map(|path| read_pin(path))
-                .transpose()?
-                .flatten()
-                .map(|pin| pin.collection);
-            for folder in folders {
-                let settings = read_key(&folder, true)?.settings().clone();
-                kept.push(KeptKey {
-                    collection: collection.clone(),
-                    backend: settings.backend,
-                    is_insecure: settings.insecure,
-                    folder,
-                });
-            }
-        }
+        let kept = self.names()?.map(|name| name.keys());
+        let mut kept = kept.collect::<Result<Vec<_>, _>>()?.concat();
         kept.sort_by(|a, b| (&a.collection, &a.folder).cmp(&(&b.collection, &b.folder)));
         Ok(kept)
     }
@@ -108,15 +95,33 @@ impl Keyring {
 
     /// Gives a second API key the pins of the first.
     pub(crate) fn copy_pins(&self, from: &[u8], to: &[u8]) -> Result<(), ClientError> {
-        self.names()?.try_for_each(|name| match name.pin(from)? {
-            Some(pin) => name.change(to, |own| own.or(Some(pin))),
-            None => Ok(()),
-        })
+        self.names()?
+            .try_for_each(|name| match (name.pins(from)?, name.pins(to)?) {
+                (Some(pins), None) => name.change(to, |own| *own = pins),
+                _ => Ok(()),
+            })
     }
 
     pub(crate) fn remove_pins(&self, api_key: &[u8]) -> Result<(), ClientError> {
         self.names()?
-            .try_for_each(|name| name.change(api_key, |_| None))
+            .try_for_each(|name| match name.pins(api_key)? {
+                Some(_) => name.change(api_key, |pins| *pins = Pins::default()),
+                None => Ok(()),
+            })
+    }
+
+    /// Marks an index's folder as dropped, and destroys those that have been for long enough.
+    pub(super) fn give_up(&self, folder: &Path) -> Result<(), ClientError> {
+        self.open().remove(folder);
+        vault::mark_dropped(folder)?;
+        for name in self.names()? {
+            for folder in entries(&name.0)? {
+                if vault::dropped_for(&folder).is_some_and(|time| time > GRACE) {
+                    vault::destroy(&folder)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     pub(super) async fn vault(&self, folder: PathBuf) -> Result<Arc<Vault>, ClientError> {
@@ -136,10 +141,6 @@ impl Keyring {
         ))
     }
 
-    pub(super) fn close(&self, index: &str) {
-        self.open().retain(|folder, _| !folder.ends_with(index));
-    }
-
     pub(super) async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T, ClientError> + Send + 'static,
@@ -153,6 +154,29 @@ impl Keyring {
 
     fn open(&self) -> MutexGuard<'_, HashMap<PathBuf, Arc<Vault>>> {
         self.open.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl NameFolder {
+    /// Without those that cannot be read, such as one that a crash cut short.
+    pub(super) fn keys(&self) -> Result<Vec<KeptKey>, ClientError> {
+        let (folders, files): (Vec<_>, _) = entries(&self.0)?
+            .into_iter()
+            .partition(|path| path.is_dir());
+        let pins = files.iter().find_map(|path| read_pins(path).ok().flatten());
+        let collection = pins.unwrap_or_default().collection;
+        let kept = |folder: PathBuf| {
+            let index = vault::read_key(&folder, true).ok()?;
+            Some(KeptKey {
+                collection: collection.clone(),
+                index: index.id().to_string(),
+                backend: index.settings().backend,
+                is_insecure: index.settings().insecure,
+                is_dropped: vault::dropped_for(&folder).is_some(),
+                folder,
+            })
+        };
+        Ok(folders.into_iter().filter_map(kept).collect())
     }
 }
 

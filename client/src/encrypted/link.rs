@@ -1,10 +1,12 @@
 //! An index's messages over HTTP.
 
+use std::io;
 use std::time::{Duration, Instant};
 
 use hyper::Method;
 use sottovec_cryptoschemes::{Error, Link, Reply, Route};
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 
 use crate::client::collection_path;
 use crate::wire::COMPUTE_HEADER;
@@ -15,19 +17,24 @@ pub(super) struct HttpLink {
     client: Client,
     path: String,
     runtime: Handle,
+    wanted: watch::Receiver<()>,
 }
 
 impl HttpLink {
+    /// Its exchanges fail once the sender is dropped.
     pub(super) fn new(
         client: &Client,
         collection: &str,
         runtime: Handle,
-    ) -> Result<Self, ClientError> {
-        Ok(Self {
+    ) -> Result<(Self, watch::Sender<()>), ClientError> {
+        let (sender, wanted) = watch::channel(());
+        let link = Self {
             client: client.clone(),
             path: collection_path(collection, "/ciphertext")?,
             runtime,
-        })
+            wanted,
+        };
+        Ok((link, sender))
     }
 }
 
@@ -38,17 +45,18 @@ impl Link for HttpLink {
         message: Vec<u8>,
         meanwhile: &mut dyn FnMut(),
     ) -> Result<Reply, Error> {
-        let route = match route {
-            Route::Query => "query",
-            Route::Read => "read",
-            Route::Write => "write",
-        };
-        let (client, path) = (self.client.clone(), format!("{}/{route}", self.path));
+        let (client, path) = (
+            self.client.clone(),
+            format!("{}/{}", self.path, route.name()),
+        );
+        let mut wanted = self.wanted.clone();
         let exchange = self.runtime.spawn(async move {
             let (started, mut reply) = (Instant::now(), Reply::default());
-            let response = client
-                .call_binary(Method::POST, &path, message.into())
-                .await?;
+            let response = tokio::select! {
+                biased;
+                _ = wanted.changed() => return Err(ClientError::Local { cause: io::ErrorKind::Interrupted.into() }),
+                response = client.call_binary(Method::POST, &path, message.into()) => response?,
+            };
             let micros = response.headers().get(COMPUTE_HEADER);
             let micros = micros.and_then(|micros| micros.to_str().ok()?.parse().ok());
             let elapsed = started.elapsed();

@@ -86,6 +86,10 @@ impl Client {
             json!({"dense": file.totals.vector_name, "sparse": sparse, IMPORTED: true}).to_string();
         // An import that was killed must not stand in the way of the next.
         self.drop_unfinished_import(collection).await;
+        // An import does nothing more after this error, so it need not pin a name that is taken.
+        if self.collection_exists(collection).await? {
+            return Err(ClientError::Exists);
+        }
         let (encrypted, file) = (
             self.create_encrypted(collection, &settings).await?,
             file.clone(),

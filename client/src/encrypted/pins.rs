@@ -1,7 +1,7 @@
 //! Which backend a collection's name stands for, as decided here.
 //!
 //! A daemon that could say so would say `oblivious` or `plaintext`, and get the next query in the
-//! clear. Nor may it choose among the tenants' indexes, so a pin belongs to one API key.
+//! clear. Nor may it choose among the tenants' indexes, so pins belong to one API key.
 
 use std::fs;
 use std::io;
@@ -16,111 +16,147 @@ use crate::ClientError;
 
 pub(super) const OBLIVIOUS: &str = "oblivious";
 
-/// The folder of all the pins and keys for one name.
-#[derive(Clone)]
-pub(super) struct NameFolder(pub(super) PathBuf);
+/// Those of one name and one API key, oldest first.
+#[derive(Default, Deserialize, Serialize)]
+pub(super) struct Pins {
+    pub(super) collection: String,
+    pins: Vec<Pin>,
+}
 
 #[derive(Deserialize, Serialize)]
 pub(super) struct Pin {
-    pub(super) collection: String,
+    /// The address at which the collection was made.
+    daemon: String,
     backend: String,
     insecure: bool,
-    /// The folders of the indexes that a daemon may say it has. There is one for each daemon that
-    /// this name and key have been used on, and all are equally strong.
-    pub(super) indexes: Vec<String>,
+    /// `None` for an oblivious collection, and for one that was dropped or could not be made. Its
+    /// name must not fall back to the clear.
+    index: Option<String>,
 }
 
 impl Pin {
     /// With no settings, that of an oblivious collection.
-    fn new(collection: &str, settings: Option<&Settings>) -> Self {
+    pub(super) fn new(daemon: String, settings: Option<&Settings>, index: Option<String>) -> Self {
         Self {
-            collection: collection.into(),
-            backend: settings
-                .map_or(OBLIVIOUS, |settings| settings.backend.name())
-                .into(),
+            daemon,
+            backend: (settings.map_or(OBLIVIOUS, |settings| settings.backend.name())).into(),
             insecure: settings.is_some_and(|settings| settings.insecure),
-            indexes: Vec::new(),
+            index,
         }
     }
 
-    /// `None` for an oblivious collection.
-    pub(super) fn backend(&self) -> Result<Option<Backend>, ClientError> {
-        Ok((self.backend != OBLIVIOUS)
-            .then(|| self.backend.parse())
-            .transpose()?)
+    fn is_like(&self, other: &Self) -> bool {
+        (&self.backend, self.insecure) == (&other.backend, other.insecure)
+    }
+
+    /// Whether any daemon at all may be sent its rows and queries.
+    fn is_encryption(&self) -> bool {
+        let backend = self.backend.parse();
+        !self.insecure && matches!(backend, Ok(Backend::Sealed | Backend::Emvp | Backend::Bntm))
     }
 }
+
+impl Pins {
+    /// Those that this daemon may stand for. Addresses change, so it need not be the one that a pin
+    /// names, unless that would let it pick a backend that shows it more than its own did.
+    fn open_to<'a>(&'a self, daemon: &'a str) -> impl Iterator<Item = &'a Pin> {
+        let are_alike = self.pins.windows(2).all(|pair| pair[0].is_like(&pair[1]));
+        (self.pins.iter())
+            .filter(move |pin| are_alike || pin.daemon == daemon || pin.is_encryption())
+    }
+
+    pub(super) fn allow_the_clear(&self, daemon: &str) -> bool {
+        self.open_to(daemon).any(|pin| pin.backend == OBLIVIOUS)
+    }
+
+    pub(super) fn indexes(&self, daemon: &str) -> Vec<String> {
+        self.open_to(daemon)
+            .filter_map(|pin| pin.index.clone())
+            .collect()
+    }
+
+    /// That of this daemon's collection, or else of the latest encrypted one.
+    pub(super) fn backend(&self, daemon: &str) -> Result<Option<Backend>, ClientError> {
+        let mut latest_first = self.pins.iter().rev();
+        let own = latest_first.clone().find(|pin| pin.daemon == daemon);
+        let pin = own.or_else(|| latest_first.find(|pin| pin.backend != OBLIVIOUS));
+        let pin = pin.filter(|pin| pin.backend != OBLIVIOUS);
+        Ok(pin.map(|pin| pin.backend.parse()).transpose()?)
+    }
+
+    /// Earlier indexes at its address keep their pins if they are like it, since the daemon there may
+    /// have several volumes in turn.
+    pub(super) fn add(&mut self, new: Pin) {
+        let stays = |old: &Pin| old.is_like(&new) && old.index.is_some() && old.index != new.index;
+        self.pins
+            .retain(|old| old.daemon != new.daemon || stays(old));
+        self.pins.push(new);
+    }
+
+    pub(super) fn add_unless_any(&mut self, new: Pin) {
+        if self.pins.is_empty() {
+            self.pins.push(new);
+        }
+    }
+
+    pub(super) fn note_dropped(&mut self, daemon: String, index: &str) {
+        let dropped = self
+            .pins
+            .extract_if(.., |pin| pin.index.as_deref() == Some(index));
+        if let Some(pin) = dropped.last() {
+            self.add(Pin {
+                daemon,
+                index: None,
+                ..pin
+            });
+        }
+    }
+}
+
+/// The folder of all the pins and keys for one name.
+#[derive(Clone)]
+pub(super) struct NameFolder(pub(super) PathBuf);
 
 impl NameFolder {
     pub(super) fn new(keyring: &Path, collection: &str) -> Self {
         Self(keyring.join(hashed(collection.as_bytes())))
     }
 
-    /// Whether any collection of this name has keys here, or has had.
+    /// Whether a collection of this name was ever meant to be encrypted.
     pub(super) fn exists(&self) -> Result<bool, ClientError> {
         let found = if_present(fs::metadata(&self.0)).map_err(unusable(&self.0))?;
         Ok(found.is_some())
     }
 
-    pub(super) fn pin_path(&self, api_key: &[u8]) -> PathBuf {
+    fn path(&self, api_key: &[u8]) -> PathBuf {
         let name = self.0.file_name().unwrap_or_default().as_encoded_bytes();
         (self.0.join(hashed(&[name, api_key].concat()))).with_extension("pin")
     }
 
-    pub(super) fn pin(&self, api_key: &[u8]) -> Result<Option<Pin>, ClientError> {
-        read_pin(&self.pin_path(api_key))
+    pub(super) fn pins(&self, api_key: &[u8]) -> Result<Option<Pins>, ClientError> {
+        read_pins(&self.path(api_key))
     }
 
-    /// Pins an index, or with `None` the oblivious backend. Indexes of another strength lose their
-    /// place in the pin, though not their keys.
-    pub(super) fn add(
-        &self,
-        api_key: &[u8],
-        collection: &str,
-        index: Option<(String, &Settings)>,
-    ) -> Result<(), ClientError> {
-        let (id, settings) = index.unzip();
-        self.change(api_key, |old| {
-            let mut pin = Pin::new(collection, settings);
-            let alike =
-                old.filter(|old| (&old.backend, old.insecure) == (&pin.backend, pin.insecure));
-            let others = alike.into_iter().flat_map(|old| old.indexes);
-            pin.indexes = others.filter(|other| Some(other) != id.as_ref()).collect();
-            pin.indexes.extend(id);
-            Some(pin)
-        })
-    }
-
-    pub(super) fn remove(&self, api_key: &[u8], index: &str) -> Result<(), ClientError> {
-        self.change(api_key, |mut pin| {
-            pin.iter_mut()
-                .for_each(|pin| pin.indexes.retain(|other| other != index));
-            pin.filter(|pin| !pin.indexes.is_empty())
-        })?;
-        self.remove_if_empty();
-        Ok(())
-    }
-
-    pub(super) fn remove_if_empty(&self) {
-        let _ = fs::remove_dir(&self.0);
-    }
-
+    /// It is stored unless it is left with no pins.
     pub(super) fn change(
         &self,
         api_key: &[u8],
-        change: impl FnOnce(Option<Pin>) -> Option<Pin>,
+        change: impl FnOnce(&mut Pins),
     ) -> Result<(), ClientError> {
-        let (path, lock) = (self.pin_path(api_key), self.0.with_file_name("lock"));
-        let _lock = files::lock(&lock).map_err(unusable(&lock))?;
-        let changed = match change(read_pin(&path)?) {
-            Some(pin) => files::replace(&path, &serde_json::to_vec(&pin).expect("it is plain")),
-            None => if_present(fs::remove_file(&path)).map(drop),
+        let (path, lock) = (self.path(api_key), self.0.join("lock"));
+        let locked = files::make_folder(&self.0).and_then(|()| files::lock(&lock));
+        let _lock = locked.map_err(unusable(&lock))?;
+        let mut pins = read_pins(&path)?.unwrap_or_default();
+        change(&mut pins);
+        let stored = match pins.pins.is_empty() {
+            true => if_present(fs::remove_file(&path)).map(drop),
+            false => files::replace(&path, &serde_json::to_vec(&pins).expect("it is plain")),
         };
-        changed.map_err(unusable(&path))
+        stored.map_err(unusable(&path))
     }
 }
 
-pub(super) fn read_pin(path: &Path) -> Result<Option<Pin>, ClientError> {
+pub(super) fn read_pins(path: &Path) -> Result<Option<Pins>, ClientError> {
     let parse = |bytes: Vec<u8>| serde_json::from_slice(&bytes).map_err(|_| damaged());
     let read = || -> io::Result<_> { if_present(fs::read(path))?.map(parse).transpose() };
     read().map_err(unusable(path))

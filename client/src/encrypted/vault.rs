@@ -17,6 +17,11 @@ use crate::ClientError;
 const KEY: &str = "key";
 const MANIFEST: &str = "manifest";
 const LOCK: &str = "lock";
+/// Empty. Its time is that of the drop.
+const DROPPED: &str = "dropped";
+
+/// Each try encrypts the query anew, and SAP's noise would average away over many.
+const TRIES_MAX: usize = 3;
 
 /// After a failure, such as a full quota, upkeep would only fail again.
 const UPKEEP_PAUSE: Duration = Duration::from_secs(60);
@@ -60,14 +65,16 @@ impl Vault {
         link: &dyn Link,
         read: impl Fn(&Index, &dyn Link) -> Result<T, Error>,
     ) -> Result<T, ClientError> {
-        let mut loaded = self.settled(link)?;
+        let (mut loaded, mut tries) = (self.settled(link)?, 0);
         loop {
+            tries += 1;
             let error = match read(&loaded.index, link) {
                 Ok(found) => return Ok(found),
                 Err(error) => ClientError::from(error),
             };
             // Only a change in the manifest earns another try. The daemon's word does not.
-            let is_stale = error.status() == Some(StatusCode::CONFLICT.as_u16());
+            let is_stale =
+                error.status() == Some(StatusCode::CONFLICT.as_u16()) && tries < TRIES_MAX;
             match is_stale.then(|| self.settled(link)).transpose()? {
                 Some(newer) if newer.position != loaded.position => loaded = newer,
                 _ => return Err(error),
@@ -170,6 +177,22 @@ pub(super) fn create(folder: &Path, index: &Index) -> Result<(), ClientError> {
     store().map_err(unusable(folder))
 }
 
+pub(super) fn mark_dropped(folder: &Path) -> Result<(), ClientError> {
+    let marked = files::if_present(files::replace(&folder.join(DROPPED), &[]));
+    marked.map(drop).map_err(unusable(folder))
+}
+
+pub(super) fn unmark_dropped(folder: &Path) -> Result<(), ClientError> {
+    let removed = files::if_present(fs::remove_file(folder.join(DROPPED)));
+    let synced = removed.and_then(|_| fs::File::open(folder)?.sync_all());
+    synced.map_err(unusable(folder))
+}
+
+pub(super) fn dropped_for(folder: &Path) -> Option<Duration> {
+    let since = fs::metadata(folder.join(DROPPED)).and_then(|mark| mark.modified());
+    Some(since.ok()?.elapsed().unwrap_or_default())
+}
+
 /// Without its keys, no copy of an index's ciphertext can be read again.
 pub(super) fn destroy(folder: &Path) -> Result<(), ClientError> {
     let removed = files::if_present(fs::remove_dir_all(folder));
@@ -204,15 +227,15 @@ struct UpkeepState {
     is_running: bool,
     is_wanted: bool,
     failed: Option<Instant>,
+    has_ended: bool,
 }
 
 impl Upkeep {
     /// Says whether the caller is to start the task.
     pub(super) fn request(&self) -> bool {
         let mut state = self.state();
-        state.is_wanted = state
-            .failed
-            .is_none_or(|failed| failed.elapsed() > UPKEEP_PAUSE);
+        let has_rested = (state.failed).is_none_or(|failed| failed.elapsed() > UPKEEP_PAUSE);
+        state.is_wanted = has_rested && !state.has_ended;
         state.is_wanted && !std::mem::replace(&mut state.is_running, true)
     }
 
@@ -223,8 +246,10 @@ impl Upkeep {
         state.is_running
     }
 
-    pub(super) fn put_off(&self) {
+    /// For good, if the daemon was caught cheating.
+    pub(super) fn put_off(&self, has_ended: bool) {
         *self.state() = UpkeepState {
+            has_ended,
             failed: Some(Instant::now()),
             ..UpkeepState::default()
         };

@@ -1,7 +1,7 @@
 //! `sottovec keys`.
 
 use anyhow::Result;
-use sottovec_client::ClientError;
+use sottovec_client::{ClientError, KeptKey};
 
 use super::{BackendName, DaemonArguments, InsecureFlag, block_on};
 use crate::{home, terminal};
@@ -23,6 +23,10 @@ pub(crate) struct Adopt {
     #[arg(long, value_enum)]
     backend: BackendName,
 
+    /// The id of its index, if several keys here have that name and backend
+    #[arg(long, value_name = "ID")]
+    index: Option<String>,
+
     #[command(flatten)]
     daemon: DaemonArguments,
 
@@ -35,13 +39,19 @@ impl Keys {
         let Self::Adopt(Adopt {
             name,
             backend,
+            index,
             daemon,
             ..
         }) = self
         else {
             return list();
         };
-        block_on(async { Ok(daemon.client.adopt(&name, backend.0).await?) })?;
+        block_on(async {
+            Ok(daemon
+                .client
+                .adopt(&name, backend.0, index.as_deref())
+                .await?)
+        })?;
         terminal::print(|out| writeln!(out, "adopted {name:?}"))
     }
 }
@@ -49,19 +59,23 @@ impl Keys {
 fn list() -> Result<()> {
     let kept = home::keyring().ok_or(ClientError::NoKeyring)?.list()?;
     terminal::print(|out| {
-        writeln!(out, "backend    settings  name and folder")?;
+        writeln!(out, "{:32}  backend    state     name and folder", "index")?;
         kept.iter().try_for_each(|key| {
-            let settings = if key.is_insecure {
-                "insecure"
-            } else {
-                "hardened"
+            let state = match (key.is_dropped, key.is_insecure) {
+                (true, _) => "dropped",
+                (_, true) => "insecure",
+                _ => "kept",
             };
-            let name =
-                (key.collection.as_ref()).map_or("(not pinned)".into(), |name| format!("{name:?}"));
+            let KeptKey {
+                index,
+                backend,
+                collection,
+                folder,
+                ..
+            } = key;
             writeln!(
                 out,
-                "{:<9}  {settings}  {name} {:?}",
-                key.backend, key.folder
+                "{index}  {backend:9}  {state:8}  {collection:?} {folder:?}"
             )
         })
     })

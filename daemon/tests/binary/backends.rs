@@ -7,7 +7,7 @@ mod writes;
 use std::path::PathBuf;
 
 use sottovec_client::api::{Backend, CollectionOptions, Distance, Point, PointId, Query};
-use sottovec_client::{Client, Keyring};
+use sottovec_client::{Client, KeptKey, Keyring};
 
 use crate::support::{Daemon, Sandbox};
 
@@ -20,9 +20,16 @@ fn client(sandbox: &Sandbox, daemon: &Daemon) -> Client {
     daemon.client().with_keyring(keyring(sandbox))
 }
 
+/// Those of the collections that have not been dropped.
+fn live_keys(sandbox: &Sandbox) -> Vec<KeptKey> {
+    let mut kept = keyring(sandbox).list().unwrap();
+    kept.retain(|key| !key.is_dropped);
+    kept
+}
+
 /// That of the only collection with keys.
 fn key_folder(sandbox: &Sandbox) -> PathBuf {
-    let [kept] = &keyring(sandbox).list().unwrap()[..] else {
+    let [kept] = &live_keys(sandbox)[..] else {
         panic!("there must be one key");
     };
     kept.folder.clone()

@@ -8,7 +8,7 @@ use serde_json::json;
 use sottovec_annsearch::Metric;
 use sottovec_client::api::Backend;
 
-use super::{client, key_folder, keyring, options};
+use super::{client, key_folder, live_keys, options};
 use crate::support::{
     Sandbox, assert_contains, block_on, failed, json_lines, random_rows, succeeded,
 };
@@ -137,7 +137,7 @@ fn insecure_settings_are_refused_unless_asked_for_and_again_at_each_use() {
     for (number, settings) in weak.iter().enumerate() {
         let import = format!("import {number} rows.fbin --backend {settings}");
         failed(daemon.run(&import), 1, "--insecure");
-        assert_eq!(keyring(&sandbox).list().unwrap().len(), number);
+        assert_eq!(live_keys(&sandbox).len(), number);
         succeeded(daemon.run(&format!("{import} --insecure")));
         failed(
             daemon.run(&format!("search {number} rows.fbin")),
@@ -203,8 +203,9 @@ fn a_damaged_key_or_manifest_is_named_and_the_collection_can_still_be_dropped() 
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve("");
     daemon.import("--backend emvp notes", &random_rows(8, 50, 4));
+    let folder = key_folder(&sandbox);
     for file in ["manifest", "key"] {
-        let path = key_folder(&sandbox).join(file);
+        let path = folder.join(file);
         let mut bytes = fs::read(&path).unwrap();
         bytes[40] ^= 1;
         fs::write(&path, bytes).unwrap();
@@ -215,7 +216,7 @@ fn a_damaged_key_or_manifest_is_named_and_the_collection_can_still_be_dropped() 
         );
     }
     assert!(block_on(client(&sandbox, &daemon).drop_collection("notes")).unwrap());
-    assert!(keyring(&sandbox).list().unwrap().is_empty());
+    assert!(folder.join("dropped").exists());
 }
 
 #[test]
@@ -229,7 +230,7 @@ fn an_import_that_does_not_fit_leaves_no_collection_and_no_key() {
         1,
         "space is full",
     );
-    assert!(keyring(&sandbox).list().unwrap().is_empty());
+    assert!(live_keys(&sandbox).is_empty());
     succeeded(daemon.run_as(&key, "import notes many.fbin --backend sealed"));
 }
 
@@ -252,5 +253,5 @@ fn an_import_replaces_what_a_killed_one_leaves_and_no_other_empty_collection() {
         1,
         "already exists",
     );
-    assert_eq!(keyring(&sandbox).list().unwrap().len(), 2);
+    assert_eq!(live_keys(&sandbox).len(), 2);
 }

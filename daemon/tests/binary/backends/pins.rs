@@ -1,14 +1,18 @@
 //! The client decides which backend a name has. A daemon that says otherwise is sent nothing.
 
-use std::fs;
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 use sottovec_client::ClientError;
 use sottovec_client::api::{Backend, Query};
 
-use super::{client, key_folder, keyring, options, point};
+use super::{client, key_folder, live_keys, options, point};
 use crate::http::{request, request_as};
-use crate::support::{ADMIN_KEY, Sandbox, block_on, failed, json_lines, random_rows, succeeded};
+use crate::support::{
+    ADMIN_KEY, Daemon, Sandbox, block_on, failed, json_lines, random_rows, succeeded,
+};
 use crate::tenants::add;
 
 const NOT_PINNED: &str = "not the one pinned here";
@@ -47,32 +51,89 @@ fn a_daemon_that_swaps_in_an_oblivious_collection_gets_no_point_and_no_query() {
 }
 
 #[test]
-fn a_name_serves_several_daemons_but_never_with_a_backend_that_it_has_left() {
+fn a_name_that_was_dropped_or_could_not_be_made_does_not_fall_back_to_the_clear() {
     let sandbox = Sandbox::new();
-    let daemons = ["a", "b", "c"]
-        .map(|name| sandbox.serve(&format!("--volume {name} --key-file {name}.key")));
+    let daemon = sandbox.serve("");
+    let (client, options) = (client(&sandbox, &daemon), options(Backend::Sealed));
+    block_on(async {
+        client
+            .create_collection("dropped", 2, &options)
+            .await
+            .unwrap();
+        client.drop_collection("dropped").await.unwrap();
+        for name in ["dropped", "taken"] {
+            request(&daemon, &format!("PUT /collections/{name}"), SETTINGS).result();
+            let created = client.create_collection(name, 2, &options).await;
+            assert!(matches!(created, Err(ClientError::Exists)));
+            let upserted = client.upsert(name, &[point(1, &[1.0, 2.0], 0)]).await;
+            assert!(matches!(upserted, Err(ClientError::NotPinned)));
+        }
+    });
+    // An import stops at the error, so the name stays as it was.
+    daemon.import("notes", &random_rows(0, 1, 2));
+    failed(
+        daemon.run("import notes imported.fbin --backend sealed"),
+        1,
+        "already exists",
+    );
+    succeeded(daemon.run("search notes imported.fbin"));
+}
+
+#[test]
+fn a_weak_backend_on_one_daemon_is_not_open_to_another() {
+    let sandbox = Sandbox::new();
+    let serve = |name| sandbox.serve(&format!("--volume {name} --key-file {name}.key"));
+    let [strong, weak, clear] = ["strong", "weak", "clear"].map(serve);
     let rows = random_rows(1, 3, 4);
     sandbox.write_fbin("query.fbin", &rows[2..]);
-    let search = |daemon: usize| daemons[daemon].run("search notes query.fbin --json");
-
-    daemons[0].import("--backend plaintext notes", &rows);
-    daemons[1].import("--backend sealed notes", &rows[1..]);
-    daemons[2].import("--backend sealed notes", &rows[2..]);
-    assert_eq!([first_hit(search(1)), first_hit(search(2))], [1, 0]);
-    failed(search(0), 1, NOT_PINNED);
-
-    failed(
-        daemons[0].run("keys adopt notes --backend sealed"),
-        1,
-        "another backend",
+    let search = |daemon: &Daemon| daemon.run("search notes query.fbin --json");
+    strong.import("--backend sealed notes", &rows);
+    weak.import("--backend plaintext notes", &rows[1..]);
+    clear.import("notes", &rows[2..]);
+    assert_eq!(
+        [&strong, &weak, &clear].map(|daemon| first_hit(search(daemon))),
+        [2, 1, 0]
     );
+
+    // At other addresses, any of them could be the strong one, lying.
+    let _taken = [strong, weak, clear].map(|daemon| {
+        let address = daemon.address.clone();
+        daemon.stop();
+        TcpListener::bind(address)
+    });
+    let [strong, weak, clear] = ["strong", "weak", "clear"].map(serve);
+    assert_eq!(first_hit(search(&strong)), 2);
+    failed(search(&weak), 1, NOT_PINNED);
+    failed(search(&clear), 1, NOT_PINNED);
+    for backend in ["sealed", "oblivious"] {
+        failed(
+            weak.run(&format!("keys adopt notes --backend {backend}")),
+            1,
+            "another backend",
+        );
+    }
+    succeeded(weak.run("keys adopt notes --backend plaintext"));
+    assert_eq!(first_hit(search(&weak)), 1);
+}
+
+#[test]
+fn the_daemon_does_not_choose_among_keys_that_could_be_adopted() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with_keys("");
+    let [ann, bob] = ["ann", "bob"].map(|name| add(&daemon, name));
+    sandbox.write_fbin("rows.fbin", &random_rows(6, 2, 2));
+    let import = |key| succeeded(daemon.run_as(key, "import notes rows.fbin --backend sealed"));
+    import(&ann);
+    let anns = live_keys(&sandbox).remove(0).index;
+    import(&bob);
+    let adopt = "keys adopt notes --backend sealed";
+    failed(daemon.run_as(&bob, adopt), 1, "--index");
     failed(
-        daemons[0].run("keys adopt notes --backend oblivious"),
+        daemon.run_as(&bob, &format!("{adopt} --index {anns}")),
         1,
-        "another backend",
+        "its keys are not here",
     );
-    succeeded(daemons[0].run("keys adopt notes --backend plaintext"));
-    assert_eq!(first_hit(search(0)), 2);
+    succeeded(daemon.run_as(&ann, &format!("{adopt} --index {anns}")));
 }
 
 #[test]
@@ -117,7 +178,7 @@ fn tenants_share_a_name_and_a_home_and_a_rotation_keeps_the_pin() {
 }
 
 #[test]
-fn without_its_keys_a_collection_is_not_searched_and_a_drop_destroys_them() {
+fn without_its_keys_a_collection_is_not_searched() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve("");
     daemon.import("--backend sealed notes", &random_rows(5, 3, 4));
@@ -132,9 +193,32 @@ fn without_its_keys_a_collection_is_not_searched_and_a_drop_destroys_them() {
         1,
         "its keys are not here",
     );
+}
 
-    fs::rename(sandbox.path("elsewhere"), sandbox.path("home/keys")).unwrap();
+#[test]
+fn a_drop_leaves_a_week_to_adopt_a_copy_and_then_the_keys_are_destroyed() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve("");
+    let drop = |name| assert!(block_on(client(&sandbox, &daemon).drop_collection(name)).unwrap());
+    daemon.import("--backend sealed notes", &random_rows(5, 3, 4));
     let folder = key_folder(&sandbox);
-    assert!(block_on(client(&sandbox, &daemon).drop_collection("notes")).unwrap());
-    assert!(!folder.parent().unwrap().exists() && keyring(&sandbox).list().unwrap().is_empty());
+    succeeded(daemon.run("backup copy"));
+    drop("notes");
+    succeeded(daemon.run("restore copy"));
+    failed(daemon.run("search notes imported.fbin"), 1, NOT_PINNED);
+    succeeded(daemon.run("keys adopt notes --backend sealed"));
+    succeeded(daemon.run("search notes imported.fbin"));
+    assert_eq!(key_folder(&sandbox), folder);
+
+    drop("notes");
+    for (days, is_kept) in [(6, true), (8, false)] {
+        let then = SystemTime::now() - Duration::from_secs(days * 24 * 3600);
+        File::open(folder.join("dropped"))
+            .unwrap()
+            .set_modified(then)
+            .unwrap();
+        daemon.import("--backend sealed other", &random_rows(5, 3, 4));
+        drop("other");
+        assert_eq!(folder.exists(), is_kept);
+    }
 }

@@ -1,14 +1,16 @@
 //! Inserts, deletes and compaction, by several processes and across crashes.
 
 use std::fs;
+use std::net::TcpListener;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
 use sottovec_client::Client;
-use sottovec_client::api::{Backend, PointId, Scroll};
+use sottovec_client::api::{Backend, PointId, Query, Scroll};
 
-use super::{client, key_folder, nearest, options, point};
+use super::{client, key_folder, keyring, nearest, options, point};
 use crate::support::{Sandbox, assert_contains, block_on, random_rows, succeeded};
+use crate::tenants::add;
 
 async fn upsert(client: &Client, rows: &[Vec<f32>], ids: std::ops::Range<u64>, version: u64) {
     let points = Vec::from_iter(ids.map(|id| point(id, &rows[id as usize], version)));
@@ -210,4 +212,61 @@ fn an_older_copy_of_either_side_is_noticed() {
             }
         });
     }
+}
+
+#[test]
+fn a_tenant_whose_space_is_full_makes_room_by_deleting() {
+    let (sandbox, rows) = (Sandbox::new(), &random_rows(5, 4000, 4));
+    let daemon = sandbox.serve_with_keys("");
+    let key = add(&daemon, "ann --space 8MiB");
+    sandbox.write_fbin("rows.fbin", &rows[..1500]);
+    succeeded(daemon.run_as(
+        &key,
+        "import notes rows.fbin --backend emvp --distance euclid",
+    ));
+    let client = client(&sandbox, &daemon).with_api_key(&key).unwrap();
+    block_on(async {
+        let points = |ids: std::ops::Range<u64>| {
+            Vec::from_iter(ids.map(|id| point(id, &rows[id as usize % 4000], 0)))
+        };
+        let mut next = 1500;
+        while client
+            .upsert("notes", &points(next..next + 50))
+            .await
+            .is_ok()
+        {
+            next += 50;
+        }
+        assert!(next > 1700, "{next}");
+        let ids = Vec::from_iter((0..next * 2 / 3).map(PointId::Integer));
+        client.delete("notes", &ids).await.unwrap();
+        client.compact("notes").await.unwrap();
+        client.upsert("notes", &points(0..700)).await.unwrap();
+    });
+}
+
+#[test]
+fn searches_that_are_given_up_free_their_threads() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve("");
+    daemon.import("--backend sealed notes", &random_rows(6, 3, 2));
+    let (silent, keyring) = (TcpListener::bind("127.0.0.1:0").unwrap(), keyring(&sandbox));
+    let unanswered = Client::new(&format!("http://{}", silent.local_addr().unwrap())).unwrap();
+    let [unanswered, answered] =
+        [unanswered, daemon.client()].map(|client| client.with_keyring(keyring.clone()));
+    let query = &Query::new(vec![1.0, 0.0], 1);
+    block_on(async {
+        silent.set_nonblocking(true).unwrap();
+        let (silent, mut held) = (
+            tokio::net::TcpListener::from_std(silent).unwrap(),
+            Vec::new(),
+        );
+        for _ in 0..200 {
+            tokio::select! {
+                _ = unanswered.query("notes", query) => panic!("nobody answers there"),
+                accepted = silent.accept() => held.push(accepted),
+            }
+        }
+        answered.query("notes", query).await.unwrap();
+    });
 }
