@@ -103,6 +103,10 @@ impl Replica for Stack {
         (!self.ends_with(UNFINISHED)).then_some(records)
     }
 
+    fn drop_unfinished(&mut self) {
+        self.0.pop_if(|last| last == UNFINISHED);
+    }
+
     fn snapshot_size(&self) -> (u64, u64) {
         let records = self.0.len() + usize::from(self.ends_with(MISCOUNTED));
         (records as u64, self.0.iter().map(|r| r.len() as u64).sum())

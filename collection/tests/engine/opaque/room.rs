@@ -147,13 +147,13 @@ fn a_large_one_that_fails_to_load_says_why() {
 
 #[test]
 fn a_backup_restores_a_collection_that_takes_most_of_the_memory() {
-    let (options, record) = (with_memory(12 << 20), vec![1; MIB / 2]);
+    let (options, record) = (with_memory(26 << 20), vec![1; MIB / 2]);
     let (database, mut backup) = (create_with(&disk().device(), &options), Vec::new());
     database.create_opaque(NAME, HEADER).unwrap();
-    (0..16).for_each(|_| drop(write(&database, NAME, &record).unwrap()));
+    (0..32).for_each(|_| drop(write(&database, NAME, &record).unwrap()));
     database.backup(&mut backup).unwrap();
 
     let restored = create_with(&disk().device(), &options);
     restored.restore(&backup[..], None).unwrap();
-    assert_eq!(records(&restored, NAME).len(), 16);
+    assert_eq!(records(&restored, NAME).len(), 32);
 }

@@ -125,3 +125,14 @@ fn a_tenant_that_has_filled_its_space_can_still_delete() {
     }
     while !write(&own, NAME, POP).unwrap().is_empty() {}
 }
+
+#[test]
+fn an_unfinished_write_does_not_keep_the_next_from_its_room() {
+    let (database, record) = (create(&disk().device()), vec![1; 600_000]);
+    let own = enter(&database, &add(&database, "ann", 1 << 20));
+    own.create_opaque(NAME, HEADER).unwrap();
+    for record in [&record, POP, UNFINISHED, &record] {
+        write(&own, NAME, record).unwrap();
+    }
+    assert_eq!(records(&own, NAME), [record]);
+}
