@@ -83,6 +83,13 @@ def end(process):
     process.wait()
 
 
+def wait_for_version_checks():
+    """Each new client asks for the version on a thread of its own."""
+    for thread in threading.enumerate():
+        if "compatibility" in thread.name:
+            thread.join()
+
+
 class Daemon:
     """A daemon on loopback, which keeps its port when it restarts."""
 
@@ -107,11 +114,11 @@ class Daemon:
         )
 
     def kill(self):
-        # Each new client asks for the version on a thread of its own.
-        for thread in threading.enumerate():
-            if "compatibility" in thread.name:
-                thread.join()
+        wait_for_version_checks()
         end(self.process)
+
+    def upstream(self):
+        return "--upstream", f"127.0.0.1:{self.port}"
 
     def result(self, method, path, json=None, **options):
         reply = self.http.request(method, path, json=json, **options)
@@ -174,7 +181,7 @@ class AttestedDaemon(Daemon):
         end(self.proxy)
 
     def upstream(self):
-        return "--upstream", f"127.0.0.1:{self.port}", *self.policy
+        return *super().upstream(), *self.policy
 
     def unlock(self, *arguments):
         self.sottovec.output("unlock", *self.upstream(), *self.key_file, *arguments)
@@ -190,6 +197,23 @@ class AttestedDaemon(Daemon):
         reply = self.http.get("/readyz")
         assert reply.status_code in (200, 503), reply.text
         return reply.is_success
+
+
+class EncryptingProxy:
+    """A proxy with a cryptographic backend, before a daemon that is running."""
+
+    def __init__(self, daemon, backend):
+        self.daemon, self.backend = daemon, backend
+
+    def __enter__(self):
+        arguments = "proxy", *self.daemon.upstream(), "--backend", self.backend
+        self.process, self.port = self.daemon.sottovec.listen(0, *arguments)
+        self.access = self.daemon.access | {"url": f"http://127.0.0.1:{self.port}"}
+        return self
+
+    def __exit__(self, *_):
+        wait_for_version_checks()
+        end(self.process)
 
 
 def run_quick_start(heading, daemon, **variables):

@@ -39,14 +39,18 @@ def capitalised_words(text):
     return [("PROPER", word) for word in re.findall(r"[A-Z]\w+", text)]
 
 
-@pytest.fixture(autouse=True)
-def stand_ins(monkeypatch, wire):
+def replace_models(monkeypatch):
     monkeypatch.setattr(EmbedderFactory, "create", lambda *_: StandIn())
     monkeypatch.setattr(LlmFactory, "create", lambda *_: None)
     monkeypatch.setattr("mem0.memory.main.extract_entities", capitalised_words)
     # Where these are installed, mem0 downloads models for them.
     monkeypatch.setitem(sys.modules, "spacy", None)
     monkeypatch.setitem(sys.modules, "fastembed", None)
+
+
+@pytest.fixture(autouse=True)
+def stand_ins(monkeypatch, wire):
+    replace_models(monkeypatch)
     yield
     # mem0 hides most refusals, and carries on with less.
     assert not wire.refusals
