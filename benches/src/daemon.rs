@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use hyper::{Method, StatusCode};
+use serde::Serialize;
 use sottovec_client::api::CollectionOptions;
 use sottovec_client::{Client, Vectors};
 
@@ -39,6 +40,7 @@ pub(crate) struct Listener {
 struct Reaped(Child);
 
 /// What an import cost. CPU time is the daemon's and the client's together.
+#[derive(Clone, Copy, Serialize)]
 pub(crate) struct ImportCost {
     pub(crate) wall_seconds: f64,
     pub(crate) cpu_seconds: f64,
@@ -96,6 +98,15 @@ impl Daemon {
     /// The disk that the volume takes now.
     pub(crate) fn disk_bytes(&self) -> Result<u64> {
         Ok(self.home.join("volume").metadata()?.blocks() * 512)
+    }
+
+    /// The value of a series without labels in `/metrics`.
+    pub(crate) async fn counter(&self, name: &str) -> Result<u64> {
+        let mut wire = Wire::new(self.address);
+        let reply = wire.send(Method::GET, "/metrics", String::new()).await?;
+        let mut lines = str::from_utf8(reply.body())?.lines();
+        let value = lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        Ok((value.with_context(|| format!("/metrics has no {name}"))?).parse()?)
     }
 
     pub(crate) async fn import(

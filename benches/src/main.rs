@@ -1,6 +1,7 @@
 //! The benchmarks behind `docs/performance.md`. Each prints Markdown tables, and measures the sides
 //! that it compares in turns within one run, since a shared machine drifts.
 
+mod backends;
 mod churn;
 mod daemon;
 mod dataset;
@@ -14,9 +15,12 @@ mod oram;
 mod proxy;
 mod report;
 mod scale;
+mod schemes;
 mod search;
 mod setup;
+mod stages;
 mod tenants;
+mod traffic;
 mod wire;
 
 use clap::Parser;
@@ -44,6 +48,10 @@ enum Benchmark {
     Tenants(tenants::Options),
     /// Many connections that read and write at once, and a flood beside them.
     Load(load::Options),
+    /// Every backend on the same data, through HTTP: recall, speed, stages, bytes and storage.
+    Backends(backends::Options),
+    /// The cryptographic schemes on one thread, against Plaintext and the memory's bandwidth.
+    Schemes(schemes::Options),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -58,5 +66,7 @@ async fn main() -> anyhow::Result<()> {
         Benchmark::Filters(options) => filters::run(&options).await,
         Benchmark::Tenants(options) => tenants::run(&options).await,
         Benchmark::Load(options) => load::run(&options).await,
+        Benchmark::Backends(options) => backends::run(&options).await,
+        Benchmark::Schemes(options) => schemes::run(&options),
     }
 }

@@ -100,6 +100,12 @@ impl Cost {
     }
 }
 
+/// The same as [`timed`], for work that blocks.
+pub(crate) fn timed_blocking<T>(work: impl FnOnce() -> T) -> (T, f64) {
+    let started = Instant::now();
+    (work(), started.elapsed().as_secs_f64())
+}
+
 /// What `work` gives, and the seconds that it took.
 pub(crate) async fn timed<T>(work: impl Future<Output = T>) -> (T, f64) {
     let started = Instant::now();

@@ -5,7 +5,6 @@
 
 mod owner;
 mod side;
-mod traffic;
 
 use std::path::Path;
 
@@ -16,13 +15,13 @@ use tokio::net::TcpStream;
 
 use self::owner::Owner;
 use self::side::{Samples, Side};
-use self::traffic::Traffic;
 use crate::daemon::COLLECTION;
 use crate::dataset::{self, Dataset, LIMIT};
 use crate::machine::Cores;
 use crate::meter::timed;
 use crate::report;
 use crate::setup::Setup;
+use crate::traffic::Traffic;
 
 /// The daemons alternate, so that neither finds the caches warmer. The third side shows the noise.
 const SIDES: [&str; 4] = [

@@ -32,6 +32,20 @@ pub(crate) fn quantile(samples: impl IntoIterator<Item = f64>, share: f64) -> f6
     samples[((samples.len() - 1) as f64 * share).round() as usize]
 }
 
+pub(crate) fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
+    quantile(samples, 0.5)
+}
+
+pub(crate) fn mean(samples: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = samples.len() as f64;
+    samples.sum::<f64>() / count
+}
+
+/// A figure that not every row has.
+pub(crate) fn optional(figure: Option<f64>, decimals: usize) -> String {
+    figure.map_or("n/a".into(), |figure| format!("{figure:.decimals$}"))
+}
+
 /// The median of some rounds, with their range.
 pub(crate) fn spread(rounds: &[f64]) -> String {
     let at = |share| quantile(rounds.iter().copied(), share);

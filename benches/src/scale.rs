@@ -5,11 +5,10 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use sottovec_client::Vectors;
 use tempfile::TempDir;
 
 use crate::daemon::{Daemon, ImportCost};
-use crate::dataset::{Dataset, fbin};
+use crate::dataset::{Dataset, first_rows};
 use crate::meter::Pass;
 use crate::report::{self, megabytes, quantile};
 use crate::setup::Setup;
@@ -40,7 +39,8 @@ struct Case<'a> {
 /// The daemon and the client share all the cores.
 pub(crate) async fn run(options: &Options) -> Result<()> {
     let (setup, dataset) = (&options.setup, Dataset::open(&options.setup.data)?);
-    let (tenth, budget) = (first_tenth(&dataset.base)?, ["--memory", &options.memory]);
+    let tenth = first_rows(&dataset.base, dataset.base.rows() / 10)?;
+    let budget = ["--memory", &options.memory];
     let mut cases = Vec::new();
     for (vectors, flags) in [
         (&tenth, &[][..]),
@@ -80,13 +80,6 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
         report::ratio(&cases[1].start_seconds, &copy_seconds),
     );
     Ok(())
-}
-
-fn first_tenth(vectors: &Vectors) -> Result<Vectors> {
-    // The mapping outlives the file's name.
-    let file = tempfile::Builder::new().suffix(".fbin").tempfile()?;
-    std::fs::write(&file, fbin(vectors, 0..vectors.rows() / 10))?;
-    Ok(Vectors::open(file.path())?)
 }
 
 /// A backup of a collection with no log is its snapshot and a few pages.

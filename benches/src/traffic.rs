@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-pub(super) struct Traffic {
-    pub(super) address: SocketAddr,
+pub(crate) struct Traffic {
+    pub(crate) address: SocketAddr,
     bytes: Arc<[AtomicUsize; 2]>,
 }
 
 impl Traffic {
-    pub(super) fn before(daemon: SocketAddr) -> io::Result<Self> {
+    pub(crate) fn before(daemon: SocketAddr) -> io::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
         let (address, bytes) = (listener.local_addr()?, Arc::<[AtomicUsize; 2]>::default());
         let counts = Arc::clone(&bytes);
@@ -31,7 +31,7 @@ impl Traffic {
     }
 
     /// To the daemon and from it, since the last call.
-    pub(super) fn take(&self) -> [usize; 2] {
+    pub(crate) fn take(&self) -> [usize; 2] {
         (self.bytes.each_ref()).map(|count| count.swap(0, Ordering::Relaxed))
     }
 }
