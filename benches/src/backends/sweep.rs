@@ -48,7 +48,7 @@ pub(super) async fn run(contenders: &[Contender<'_>], queries: usize) -> Result<
             let bytes = count_bytes(contender, series.effort, queries.min(TURN_QUERIES)).await?;
             steps.push(series.summary(&bytes));
         }
-        steps.sort_by(|a, b| a.recall.total_cmp(&b.recall));
+        steps.sort_by(|a, b| a.recall.total_cmp(&b.recall).then(a.effort.cmp(&b.effort)));
         sweeps.push(steps);
     }
     Ok(sweeps)
