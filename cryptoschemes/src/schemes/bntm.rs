@@ -203,6 +203,8 @@ impl<F: Field> Masking for Bntm<F> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashSet;
+
     use super::*;
     use crate::math::M31;
     use crate::{Backend, Metric};
@@ -245,11 +247,13 @@ mod tests {
     /// Each bound is more than six standard deviations out.
     fn assert_uniform(noise: impl Iterator<Item = Vec<M31>>) {
         let (mut hits, mut large, mut negative) = ([0.0_f64; LENGTH], 0.0, 0.0);
+        let mut distinct = HashSet::new();
         for noise in noise {
             let lifted = noise.iter().map(|value| value.lift()).enumerate();
             let entries = Vec::from_iter(lifted.filter(|&(_, value)| value != 0));
             assert_eq!(entries.len(), WEIGHT);
             for (position, value) in entries {
+                distinct.insert(value);
                 hits[position] += 1.0;
                 large += f64::from(value.unsigned_abs() > M31::MODULUS / 4);
                 negative += f64::from(value < 0);
@@ -260,6 +264,7 @@ mod tests {
         let chi_squared = hits.iter().map(|hits| (hits - mean).powi(2) / variance);
         let chi_squared: f64 = chi_squared.sum();
         assert!((530.0..1040.0).contains(&chi_squared), "{chi_squared}");
+        assert!(distinct.len() > SAMPLES * WEIGHT - 20);
         assert!(hits.iter().all(|&hits| hits > 0.0));
         assert!((large / values - 0.5).abs() < 0.011, "{large}");
         assert!((negative / values - 0.5).abs() < 0.011, "{negative}");

@@ -134,18 +134,18 @@ mod tests {
     use crate::{Backend, Metric, Profile};
 
     #[test]
-    fn no_two_blocks_share_a_scalar() {
+    fn no_two_blocks_of_one_query_or_of_two_share_a_scalar() {
         fn check<F: Field>(profile: Profile, blocks: usize) {
             let mut settings = Settings::new(Backend::Emvp, Metric::Dot, 768);
             (settings.profile, settings.insecure) = (profile, true);
             let keys = Keys::generate(Backend::Emvp);
             let emvp = Emvp::<F>::new(&settings.resolved().unwrap(), &keys);
-            let distinct = || {
-                let (_, secret) = emvp.encode(&keys, &vec![F::default(); emvp.length()]);
-                HashSet::<u64>::from_iter(secret.inverses.iter().map(|value| value.value())).len()
-            };
-            // One encoding in two million has a repeat by chance.
-            assert_eq!(distinct().max(distinct()), blocks);
+            let query = vec![F::default(); emvp.length()];
+            let inverses = || emvp.encode(&keys, &query).1.inverses.to_vec();
+            let both = [inverses(), inverses()].concat();
+            let distinct: HashSet<_> = both.iter().map(|inverse| inverse.value()).collect();
+            // Chance gives one repeat in half a million runs, and two in fewer than one of 10¹¹.
+            assert!(both.len() == 2 * blocks && distinct.len() >= both.len() - 1);
         }
 
         check::<M31>(Profile::Hardened, 49);

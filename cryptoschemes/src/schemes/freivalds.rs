@@ -96,3 +96,31 @@ impl<F: Field> Tag<F> {
 fn seed(keys: &Keys, segment: &Segment) -> Seed {
     keys.derive("verify", &segment.salt)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Backend;
+    use crate::math::{M31, M61};
+
+    /// A wrong answer fails them all, so no test from outside can tell how many there are.
+    #[test]
+    fn each_of_the_checks_can_refuse_an_answer_alone() {
+        fn check<F: Field>(checks: usize) {
+            let (keys, one) = (Keys::generate(Backend::Emvp), [F::from_signed(1)]);
+            let (salt, rows, mut sums) = ([0; 16], 1, vec![F::default(); checks]);
+            let (segment, mut tag) = (Segment { salt, rows }, Tag::<F>::new(1));
+            Tag::add_rows(&keys, &segment, &one, &mut sums);
+            assert!(tag.extend(&keys, &[segment], F::as_bytes(&sums)).is_ok());
+            assert!(tag.accepts(&one, &one));
+            for check in 0..checks {
+                tag.sums.copy_from_slice(&sums);
+                tag.sums[check] = sums[check] + one[0];
+                assert!(!tag.accepts(&one, &one));
+            }
+        }
+
+        check::<M31>(5);
+        check::<M61>(3);
+    }
+}

@@ -2,6 +2,8 @@
 
 mod cheating;
 mod edges;
+mod fixtures;
+mod large;
 mod malformed;
 mod meter;
 mod model;

@@ -1,4 +1,4 @@
-//! Random writes, faults and restarts, against a map. The seed fixes all of those; keys are random.
+//! Random writes, faults and restarts, against a map. A seed chooses those; keys are random.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;

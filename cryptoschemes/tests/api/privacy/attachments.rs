@@ -3,7 +3,7 @@
 use sottovec_cryptoschemes::{Backend, ErrorKind, Link, Parts, Point, Search};
 
 use crate::support::wire::{Request, counted, uncounted};
-use crate::support::{Rig, documents, failure, id, points, vector};
+use crate::support::{Rig, are_alike, documents, failure, id, points, vector};
 
 const ATTACHMENTS: Parts = Parts {
     vectors: false,
@@ -38,7 +38,11 @@ fn an_attachment_opens_only_in_its_own_place() {
     for &backend in Backend::ALL {
         let mut rig = Rig::new(backend, 2);
         rig.import(&documents(0..16, 2));
-        rig.attach(0, b"a newer version");
+        // The newer version shares its segment with another row.
+        let mut newer = documents(0..2, 2);
+        newer[1].vector = newer[0].vector.clone();
+        newer[0].attachment = b"a newer version".into();
+        rig.upsert(&newer);
         let segments = rig.server.take_segments();
         let fetch = |link: &dyn Link| rig.index.retrieve(link, &[id(0)], ATTACHMENTS);
         let opened = segments
@@ -75,10 +79,7 @@ fn attachments_are_fetched_in_the_order_of_their_places() {
     let (hits, _) = rig.index.search(&rig.server, &search).unwrap();
     let is_hit = |point: &&Point| hits.iter().any(|hit| hit.point.id == point.id);
     let found = Vec::from_iter(hits.iter().map(|hit| hit.point.clone()));
-    assert!(crate::support::are_alike(
-        &found,
-        stored.iter().filter(is_hit)
-    ));
+    assert!(are_alike(&found, stored.iter().filter(is_hit)));
 
     let (mut clusters, mut places) = (Vec::new(), Vec::new());
     for seen in rig.server.take_seen() {
