@@ -1,11 +1,10 @@
 //! The write protocol: parts, faults at each step, rivals, and searches meanwhile.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc;
 use std::thread;
 
-use sottovec_cryptoschemes::{
-    Backend, Error, ErrorKind, MESSAGE_BYTES_MAX, Parts, Point, Route, Search,
-};
+use sottovec_cryptoschemes::{Backend, Error, ErrorKind, MESSAGE_BYTES_MAX, Parts, Point, Search};
 
 use crate::support::faults::{Disk, DiskFault, Network, NetworkFault};
 use crate::support::{
@@ -222,14 +221,15 @@ fn an_import_stores_every_point_whatever_count_it_is_given() {
 #[test]
 fn a_search_during_writes_sees_each_whole_or_not_at_all() {
     for &backend in Backend::ALL {
-        let (mut rig, is_done) = (Rig::new(backend, 4), AtomicBool::new(false));
+        let (mut rig, (wake, woken)) = (Rig::new(backend, 4), mpsc::channel());
         let mut stored = points(0..10, 4);
         rig.import(&stored);
         let Rig { index, server, .. } = &rig;
-        // It lets a search in just after the table has changed.
+        // It starts a search at each step of a write, such as just after the table has changed.
         let link = Via(|route, message| {
             let reply = server.serve(route, message);
-            (route == Route::Write).then(thread::yield_now);
+            _ = wake.send(Some(()));
+            thread::yield_now();
             reply
         });
         let mut search = Search::new(vector(99, 4), 20);
@@ -256,14 +256,10 @@ fn a_search_during_writes_sees_each_whole_or_not_at_all() {
             }
         };
         thread::scope(|scope| {
-            scope.spawn(|| {
-                while !is_done.load(Relaxed) {
-                    look()
-                }
-            });
+            scope.spawn(|| woken.into_iter().map_while(|go| go).for_each(|()| look()));
             let writers = [0..10, 10..20].map(|versions| scope.spawn(|| write(versions)));
             let outcomes = writers.map(|writer| writer.join());
-            is_done.store(true, Relaxed);
+            _ = wake.send(None);
             assert!(outcomes.iter().all(Result::is_ok));
         });
         look();
