@@ -26,7 +26,8 @@ impl Proxy {
             body.whole_uncharged().await?,
         );
         let text = body.clone();
-        let named = blocking(move || Ok(create_request::backend(&text)?)).await?;
+        let named = blocking(move || Ok(create_request::backend(&text)?)).await;
+        let named = after_admission(named, client.collection_exists(&name)).await?;
         // A daemon that hides a collection must not get it made anew with a weaker backend.
         let pinned = client.pinned_backend(&name)?.map(BackendChoice::Encrypted);
         let backend = match named.or(self.rules.backend).or(pinned) {
@@ -72,14 +73,24 @@ impl Proxy {
             self.client_for(&head.headers)?,
             body.whole_uncharged().await?,
         );
+        let key = blocking(move || Ok(parse_new_key(&body)?)).await;
+        let key = after_admission(key, client.own_quota()).await?;
         // It copies and syncs every pin, so it takes a thread of its own.
-        blocking(move || {
-            let key = parse_new_key(&body)?;
-            Ok(Handle::current().block_on(client.rotate_api_key(&key))?)
-        })
-        .await?;
+        blocking(move || Ok(Handle::current().block_on(client.rotate_api_key(&key))?)).await?;
         Ok(stopwatch.success(&true))
     }
+}
+
+/// The daemon refuses a wrong key, or says that it is locked, before it looks at a body. So a bad
+/// body is reported only once `probe`, which holds nothing of it, has passed.
+async fn after_admission<T>(
+    parsed: Result<T, Failure>,
+    probe: impl Future<Output = Result<impl Sized, ClientError>>,
+) -> Result<T, Failure> {
+    if parsed.is_err() {
+        probe.await?;
+    }
+    parsed
 }
 
 async fn create_oblivious(

@@ -1,6 +1,7 @@
 //! Reaching a daemon that proves nothing about itself.
 
 use std::env;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use axum::body::Body;
@@ -8,10 +9,12 @@ use axum::http::{Request, Uri};
 use http_body_util::{BodyExt, Limited};
 use serde_json::Value;
 use sottovec_client::{Client, ClientError};
+use tokio::time::timeout;
 
 use super::local::is_loopback_host;
 
 const HEALTH_BYTES_MAX: usize = 4 << 10;
+const HEALTH_WAIT_MAX: Duration = Duration::from_secs(30);
 
 /// A client of the ordinary daemon at this address or URL. No key has been sent to it yet.
 pub(crate) async fn connect(upstream: &str) -> Result<Client> {
@@ -28,7 +31,9 @@ pub(crate) async fn connect(upstream: &str) -> Result<Client> {
     if let Some(path) = env::var_os("SOTTOVEC_CA_FILE").filter(|path| !path.is_empty()) {
         client = client.with_ca_file(path).context("SOTTOVEC_CA_FILE")?;
     }
-    match health(&client).await? {
+    let silent = || format!("{upstream} gave no answer in {HEALTH_WAIT_MAX:?}; check --upstream");
+    let answer = timeout(HEALTH_WAIT_MAX, health(&client)).await;
+    match answer.ok().with_context(silent)?? {
         Value::Bool(true) => Ok(client),
         health if health.get("tee").is_some() => bail!(
             "the daemon at {upstream} is in a TEE, and --policy is missing; pass the file that \

@@ -105,16 +105,11 @@ def test_every_documented_operation_is_served(daemon, wire):
     use_qdrants_routes(daemon)
     use_the_own_routes(daemon)
     use_the_tenants_routes(daemon)
-    expected = set(OPERATIONS)
-    if isinstance(daemon, AttestedDaemon):
-        # They are for the proxy itself, and not for its clients.
-        expected -= {key for key in OPERATIONS if "/ciphertext" in key[1]}
-    else:
-        use_the_ciphertext_routes(daemon)
+    use_the_ciphertext_routes(daemon)
     for path in "/", "/healthz", "/livez", "/readyz", "/metrics", "/collections":
         assert daemon.http.get(path).is_success
     assert daemon.http.get("/openapi.json").json() == OPENAPI
-    assert wire.served == expected
+    assert wire.served == set(OPERATIONS)
     assert daemon.sottovec.output("--version").split()[1] == OPENAPI["info"]["version"]
 
 

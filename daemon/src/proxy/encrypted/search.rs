@@ -1,10 +1,11 @@
 //! Searches, alone and in batches.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
 use sottovec_collection::{MAX_LIMIT, MAX_REPLY_BYTES, Metric, PointId, Query, rules};
 use sottovec_cryptoschemes::{self as schemes, Hit};
+use tokio::task::JoinSet;
 
 use super::{Collection, points};
 use crate::proxy::{Failure, blocking};
@@ -35,21 +36,26 @@ impl Collection {
         for search in &waiting {
             self.check(&search.query)?;
         }
-        let (mut all_hits, mut bytes) = (Vec::new(), 0);
+        let (mut all_hits, mut bytes) = (BTreeMap::new(), 0);
         while !waiting.is_empty() {
-            let wave = query_request::next_wave(&mut waiting, SEARCHES_AT_ONCE).into_iter();
-            let running =
-                Vec::from_iter(wave.map(|search| tokio::spawn(self.clone().search(search))));
-            for search in running {
-                let found = search.await.map_err(|_| Refusal::bug())??;
+            // Dropping it ends the searches, if one fails or the client goes away.
+            let mut running = JoinSet::new();
+            let wave = query_request::next_wave(&mut waiting, SEARCHES_AT_ONCE);
+            for (place, search) in (all_hits.len()..).zip(wave) {
+                let found = self.clone().search(search);
+                running.spawn(async move { (place, found.await) });
+            }
+            while let Some(outcome) = running.join_next().await {
+                let (place, found) = outcome.map_err(|_| Refusal::bug())?;
+                let found = found?;
                 bytes += found.bytes();
                 if bytes > MAX_REPLY_BYTES {
                     return Err(Refusal::too_large_batch(MAX_REPLY_BYTES).into());
                 }
-                all_hits.push(Hits::new(route, found));
+                all_hits.insert(place, Hits::new(route, found));
             }
         }
-        Ok(all_hits)
+        Ok(all_hits.into_values().collect())
     }
 
     /// Gives the number of nearest points that it must find.

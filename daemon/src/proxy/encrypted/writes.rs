@@ -1,4 +1,5 @@
-//! Changing points. A write is durable, on the daemon and in the keyring, before its reply.
+//! Changing points. A write is durable, on the daemon and in the keyring, before its reply. One
+//! whose client goes away happens wholly or not at all.
 
 use sottovec_collection::{self as engine, MAX_REPLY_BYTES, Point, PointId, rules};
 use sottovec_cryptoschemes as schemes;

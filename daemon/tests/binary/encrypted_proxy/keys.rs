@@ -96,7 +96,7 @@ fn another_key_is_another_user_even_to_a_daemon_that_asks_for_none() {
 }
 
 #[test]
-fn points_outlast_the_proxy_and_the_daemon_and_a_drop_destroys_their_keys() {
+fn points_outlast_the_proxy_and_the_daemon_and_a_drop_gives_up_their_keys() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve(&format!("--listen {}:0", own_loopback_address()));
     let address = daemon.address.clone();
@@ -127,12 +127,8 @@ fn points_outlast_the_proxy_and_the_daemon_and_a_drop_destroys_their_keys() {
     for c in &collections {
         assert_eq!(c.send("DELETE", "", "").result(), true);
     }
-    assert!(
-        Keyring::new(sandbox.path("home/keys"))
-            .list()
-            .unwrap()
-            .is_empty()
-    );
+    let kept = Keyring::new(sandbox.path("home/keys")).list().unwrap();
+    assert!(kept.len() == BACKENDS.len() && kept.iter().all(|key| key.is_dropped));
 }
 
 #[test]

@@ -103,7 +103,7 @@ fn even_a_daemon_in_a_tee_gets_an_encrypted_name_in_the_clear_only_on_request() 
     let create = |proxy, settings: &str| request_as(proxy, key, "PUT /collections/c", settings);
     let drop_elsewhere = || request_as(&elsewhere, key, "DELETE /collections/c", "");
     create(&proxy, &with_backend("sealed")).result();
-    create(&proxy, &with_backend("oblivious")).assert_refusal(409, "already exists");
+    create(&proxy, &with_backend("oblivious")).assert_refusal(409, "of this name already exists");
 
     drop_elsewhere().result();
     create(&elsewhere, SETTINGS).result();
