@@ -19,6 +19,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use crate::attested::Proof;
 use crate::wire::LENGTH_HEADER;
 
+/// The most that is set aside for a reply before it has come.
+const RESERVED_BYTES_MAX: usize = 64 << 20;
+
 pub(crate) type RequestBody = UnsyncBoxBody<Bytes, io::Error>;
 pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 
@@ -90,7 +93,12 @@ impl Connection {
         let (head, mut body) = reply.into_parts();
         let length = head.headers.get(LENGTH_HEADER);
         let length = length.and_then(|length| length.to_str().ok()?.parse().ok());
-        let (mut kept, mut read_bytes) = (Vec::new(), 0);
+        // Room that is never written takes no memory, so a false length costs little.
+        let promised = (body.size_hint().lower() as usize).min(RESERVED_BYTES_MAX);
+        let (mut kept, mut read_bytes) = (
+            Vec::with_capacity(length.unwrap_or(promised).min(promised)),
+            0,
+        );
         while let Some(piece) = self.read_piece(&mut body).await? {
             read_bytes += piece.len();
             if read_bytes > bytes_max {

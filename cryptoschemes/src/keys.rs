@@ -3,12 +3,14 @@
 use std::fmt;
 
 use aws_lc_rs::aead::{AES_256_GCM, LessSafeKey, Nonce, UnboundKey};
-use aws_lc_rs::hkdf::{HKDF_SHA256, KeyType, Prk, Salt as HkdfSalt};
+use aws_lc_rs::hkdf::{HKDF_SHA256, KeyType, Prk};
+use aws_lc_rs::hmac::{self, HMAC_SHA256};
 use rand::TryRngCore;
 use rand::rngs::OsRng;
 use zeroize::Zeroizing;
 
 use crate::Backend;
+pub(crate) use crate::math::Secrets;
 use crate::math::{Field, Keystream};
 
 /// Makes a segment's masks and keys unlike those of any other.
@@ -46,8 +48,10 @@ impl Keys {
     }
 
     pub(crate) fn new(backend: Backend, id: IndexId, master: Zeroizing<[u8; 32]>) -> Self {
+        // HKDF's first step, which the library's own `extract` would repeat for every key.
+        let extracted = hmac::sign(&hmac::Key::new(HMAC_SHA256, &id.0), &*master);
         Self {
-            extracted: HkdfSalt::new(HKDF_SHA256, &id.0).extract(&*master),
+            extracted: Prk::new_less_safe(HKDF_SHA256, extracted.as_ref()),
             scheme: backend.name(),
             id,
             master,
@@ -141,11 +145,8 @@ impl<'a> Draws<'a> {
     }
 }
 
-/// Values that are wiped when they are dropped.
-pub(crate) type Secrets<T> = Zeroizing<Vec<T>>;
-
-pub(crate) fn zeros<T: zeroize::DefaultIsZeroes>(count: usize) -> Secrets<T> {
-    Zeroizing::new(vec![T::default(); count])
+pub(crate) fn zeros<T: bytemuck::Pod>(count: usize) -> Secrets<T> {
+    Secrets::new(vec![T::zeroed(); count])
 }
 
 /// The first `count` of a stream.

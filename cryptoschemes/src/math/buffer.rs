@@ -98,6 +98,42 @@ impl<T: Pod> Zeroize for Buffer<T> {
     }
 }
 
+/// Values that are wiped when they are dropped. Growing it may leave a copy behind.
+pub(crate) struct Secrets<T: Pod>(Vec<T>);
+
+impl<T: Pod> Secrets<T> {
+    pub(crate) fn new(values: Vec<T>) -> Self {
+        Self(values)
+    }
+}
+
+impl<T: Pod> Default for Secrets<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T: Pod> Deref for Secrets<T> {
+    type Target = Vec<T>;
+
+    fn deref(&self) -> &Vec<T> {
+        &self.0
+    }
+}
+
+impl<T: Pod> DerefMut for Secrets<T> {
+    fn deref_mut(&mut self) -> &mut Vec<T> {
+        &mut self.0
+    }
+}
+
+impl<T: Pod> Drop for Secrets<T> {
+    fn drop(&mut self) {
+        self.0.resize(self.0.capacity(), T::zeroed());
+        wipe(&mut self.0);
+    }
+}
+
 /// Zeroes `items` even if nothing reads them again. [`Zeroize`] would store one item at a time.
 #[inline]
 pub(super) fn wipe<T: Pod>(items: &mut [T]) {

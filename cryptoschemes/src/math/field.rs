@@ -199,7 +199,7 @@ pub(super) fn are_reduced<F: Field>(words: &[F]) -> bool {
 
 /// The sum of the products of `pair(0)` to `pair(count - 1)`, reduced as seldom as it can be.
 #[inline]
-pub(super) fn sum_of_products<F: Field>(count: usize, pair: impl Fn(usize) -> (F, F)) -> F {
+pub(crate) fn sum_of_products<F: Field>(count: usize, pair: impl Fn(usize) -> (F, F)) -> F {
     /// This many products of 122 bits, and an element, fit in 128.
     const RUN: usize = 64;
     (0..count).step_by(RUN).fold(F::default(), |sum, first| {

@@ -20,7 +20,9 @@ mod sparse;
 mod tests;
 mod tiles;
 
-pub(crate) use self::field::{Field, M31, M61, invert_all};
+pub(crate) use self::buffer::Secrets;
+pub(crate) use self::field::{Field, M31, M61, invert_all, sum_of_products};
 pub(crate) use self::keystream::Keystream;
 pub(crate) use self::matrix::{Matrix, Operand, TILE_ROWS, combine_blocks};
 pub(crate) use self::sparse::{SmallMatrix, SparseRows, SparseVector};
+pub(crate) use self::tiles::SLAB_ROWS;

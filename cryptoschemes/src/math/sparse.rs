@@ -4,7 +4,7 @@ use bytemuck::{cast, cast_slice, cast_slice_mut};
 use zeroize::{Zeroize, Zeroizing};
 
 use super::Field;
-use super::buffer::Buffer;
+use super::buffer::{Buffer, Secrets};
 use super::field::sum_of_products;
 use super::m31::{self, is_m31};
 use super::simd::dispatch;
@@ -12,8 +12,8 @@ use super::tiles::{SLAB_ROWS, Tiles};
 
 /// Its positions are distinct, in any order. It is wiped when dropped.
 pub(crate) struct SparseVector<F: Field> {
-    pub(crate) positions: Zeroizing<Vec<u16>>,
-    pub(crate) values: Zeroizing<Vec<F>>,
+    pub(crate) positions: Secrets<u16>,
+    pub(crate) values: Secrets<F>,
 }
 
 /// Sparse rows of one length and one weight.

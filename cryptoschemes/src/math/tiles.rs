@@ -13,7 +13,7 @@ use super::simd::LINE_BYTES;
 pub(super) const STREAMS: usize = 4;
 
 /// Enough rows that a stream runs long, and few enough that it is cheap to copy them.
-pub(super) const SLAB_ROWS: usize = 128;
+pub(crate) const SLAB_ROWS: usize = 128;
 
 /// Rows in tiles of `HEIGHT`. Only the last tile may be lower, and it is not padded to that height.
 ///

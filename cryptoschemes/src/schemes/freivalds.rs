@@ -5,7 +5,7 @@
 
 use crate::codec::Malformed;
 use crate::keys::{Keys, Secrets, Seed, elements, zeros};
-use crate::math::{Field, Keystream};
+use crate::math::{Field, Keystream, sum_of_products};
 
 use super::Segment;
 
@@ -80,14 +80,14 @@ impl<F: Field> Tag<F> {
             let own = rest.split_off_mut(..Self::CHECKS * rows);
             Keystream::new(seed).elements(0, own.expect("there is a product for each row"));
         }
-        let mut claimed = zeros::<F>(Self::CHECKS);
-        for (&product, weights) in products.iter().zip(weights.chunks_exact(Self::CHECKS)) {
-            (claimed.iter_mut().zip(weights))
-                .for_each(|(sum, &weight)| *sum = *sum + product * weight);
-        }
+        let claimed = (0..Self::CHECKS).map(|check| {
+            sum_of_products(products.len(), |row| {
+                (products[row], weights[row * Self::CHECKS + check])
+            })
+        });
         // All are compared, so that the time does not tell how many held.
-        let checks = self.sums.chunks(query.len()).zip(&*claimed);
-        checks.fold(true, |holds, (sums, &claimed)| {
+        let checks = self.sums.chunks(query.len()).zip(claimed);
+        checks.fold(true, |holds, (sums, claimed)| {
             holds & (F::dot(sums, query) == claimed)
         })
     }

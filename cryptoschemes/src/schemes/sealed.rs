@@ -171,7 +171,8 @@ impl<F: Field> Pending for Asked<'_, F> {
         costs: &mut Costs,
     ) -> Result<Decoded, Cause> {
         timed(&mut costs.decode, || {
-            let mut products = Vec::new();
+            let rows = probes.iter().map(|probe| probe.rows.len());
+            let mut products = Vec::with_capacity(rows.sum());
             for probe in probes {
                 self.sealed.open(probe.cluster, &mut reply, |chunk| {
                     let start = products.len();

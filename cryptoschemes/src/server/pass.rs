@@ -5,10 +5,12 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::half::Job;
-use crate::math::TILE_ROWS;
+use crate::math::{SLAB_ROWS, TILE_ROWS};
 
 /// So much of a cluster stays in a core's own cache while each query of a batch goes over it.
-const STRETCH_BYTES: usize = 256 << 10;
+const SHARED_STRETCH_BYTES: usize = 256 << 10;
+/// A lone query goes faster over longer ones, since each restarts the CPU's prefetching.
+const LONE_STRETCH_BYTES: usize = 1 << 20;
 
 /// One query's work on some rows.
 pub(super) struct Stretch<'a, T> {
@@ -27,7 +29,10 @@ pub(super) fn score_in_one_pass<T: Clone + Default + Send>(
     width: usize,
     score: impl Fn(&mut Stretch<'_, T>) + Sync,
 ) -> Vec<Vec<T>> {
-    let height = (STRETCH_BYTES / row_bytes + 1).next_multiple_of(TILE_ROWS);
+    let height = match jobs {
+        [_] => (LONE_STRETCH_BYTES / row_bytes + 1).next_multiple_of(SLAB_ROWS),
+        _ => (SHARED_STRETCH_BYTES / row_bytes + 1).next_multiple_of(TILE_ROWS),
+    };
     let mut outs = Vec::from_iter(
         jobs.iter()
             .map(|job| vec![T::default(); job.rows() * width]),

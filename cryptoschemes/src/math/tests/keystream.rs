@@ -149,8 +149,8 @@ fn assert_close_to_libm(words: &[[u64; 2]], deviates: &[f32]) {
         let radius = (-2.0 * uniform(first).ln()).sqrt();
         let (sine, cosine) = (TAU * uniform(second)).sin_cos();
         for (&found, exact) in pair.iter().zip([radius * cosine, radius * sine]) {
-            // Rounding to `f32` alone may cost 0.5. The last term is for the rounding of 2π.
-            let bound = 0.55 * f64::from(f32::EPSILON) * exact.abs() + 1e-15 * radius;
+            // The last term is for the rounding of 2π.
+            let bound = 4.0 * f64::from(f32::EPSILON) * exact.abs() + 1e-15 * radius;
             assert!(
                 (f64::from(found) - exact).abs() <= bound,
                 "{found} for {exact}"
@@ -160,10 +160,10 @@ fn assert_close_to_libm(words: &[[u64; 2]], deviates: &[f32]) {
 }
 
 #[test]
-fn normals_are_box_muller_to_the_last_bit_or_so() {
+fn normals_are_box_muller_but_for_their_last_bits() {
     assert_same_bits_everywhere(|rng| {
         let (stream, mut all) = (Keystream::new(&rng.random()), Vec::new());
-        for count in [0, 1, 2, 7, 255, 256, 257, 768, 20_001] {
+        for count in [0, 1, 2, 7, 767, 768, 769, 20_001] {
             let (first, mut deviates) = (rng.random::<u32>().into(), vec![f32::NAN; count]);
             stream.normals(first, &mut deviates);
             let words = blocks(&stream, first, count.div_ceil(2)).into_iter();

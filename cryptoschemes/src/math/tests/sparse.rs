@@ -4,7 +4,7 @@ use rand::Rng;
 use rand::rngs::SmallRng;
 
 use super::{COLUMNS_MAX, element, elements, for_both_fields, junk, naive_dot};
-use crate::math::{Field, SmallMatrix, SparseRows, SparseVector};
+use crate::math::{Field, Secrets, SmallMatrix, SparseRows, SparseVector};
 
 for_both_fields!(
     sparse_rows_match_dense_ones,
@@ -18,8 +18,8 @@ fn sparse<F: Field>(rng: &mut SmallRng, length: usize, weight: usize) -> (Sparse
     let (values, mut full) = (elements(rng, weight), vec![F::default(); length]);
     (positions.iter().zip(&values)).for_each(|(at, &value)| full[at] = value);
     let sparse = SparseVector {
-        positions: Vec::from_iter(positions.iter().map(|at| at as u16)).into(),
-        values: values.into(),
+        positions: Secrets::new(positions.iter().map(|at| at as u16).collect()),
+        values: Secrets::new(values),
     };
     (sparse, full)
 }
@@ -82,8 +82,8 @@ fn small_matrices_match_dense_ones<F: Field + Debug>(rng: &mut SmallRng) {
 
 fn the_largest_elements_do_not_overflow<F: Field + Debug>(_: &mut SmallRng) {
     let vector = SparseVector {
-        positions: Vec::from_iter(0..COLUMNS_MAX as u16).into(),
-        values: vec![element::<F>(-1); COLUMNS_MAX].into(),
+        positions: Secrets::new((0..COLUMNS_MAX as u16).collect()),
+        values: Secrets::new(vec![element::<F>(-1); COLUMNS_MAX]),
     };
     let (mut rows, mut out) = (SparseRows::new(COLUMNS_MAX, COLUMNS_MAX), junk(2));
     (0..2).for_each(|_| rows.push(&vector));
