@@ -83,6 +83,8 @@ pub use format::CorruptIndex;
 pub use index::{Index, IndexLoader};
 pub use kmeans::{nearest_centroids, refine_centroids};
 pub use layout::{Layout, LayoutError, MAX_DIMENSION, Start};
+#[doc(hidden)]
+pub use memory::large_vec;
 pub use metric::{Metric, Score};
 pub use node_set::NodeSet;
 pub use progress::BuildStage;

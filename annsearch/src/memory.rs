@@ -16,7 +16,7 @@ pub(crate) fn prefetch<T>(items: &[T]) {
 /// An empty vector with room for `capacity` items, on huge pages where the kernel grants them.
 ///
 /// Random reads of a large array otherwise miss the TLB nearly every time, which is dearest in a VM.
-pub(crate) fn large_vec<T>(capacity: usize) -> Vec<T> {
+pub fn large_vec<T>(capacity: usize) -> Vec<T> {
     let items = Vec::<T>::with_capacity(capacity);
     #[cfg(target_os = "linux")]
     {

@@ -93,16 +93,20 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// The order never changes, so between two turns of one, all the others have swept the caches.
+/// Each starts on caches that hold nothing of its own, and nothing that the last one has left to be
+/// written back.
 fn take_turns(
     dataset: &Dataset,
     contenders: &mut [Contender],
     readers: &mut [Reader],
 ) -> Result<()> {
+    let mut sweeper = Reader::sweeper()?;
     for row in 0..dataset.queries.rows() {
         for Contender { index, samples, .. } in &mut *contenders {
+            sweeper.take_turn();
             samples.push(index.search(dataset, row, Some(usize::MAX))?);
         }
+        sweeper.take_turn();
         readers.iter_mut().for_each(Reader::take_turn);
     }
     Ok(())

@@ -38,6 +38,9 @@ use crate::terminal::printable;
 const ROLLED_BACK: &str = "the daemon lacks something that was seen here, so its volume may have \
                            been rolled back; the reply to the request says more";
 
+const RESTORE_UNATTESTED: &str = "a backup may hold oblivious collections, and this daemon is not \
+                                  attested; if it may read them, restore with its own URL";
+
 /// What the user has said, on the command line.
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
@@ -110,12 +113,27 @@ impl Proxy {
         match Route::of(&head.method, head.uri.path())? {
             Route::Bare => self.relay(without_query(head)?, Body::empty()).await,
             Route::Opaque => self.relay(without_query(head)?, body).await,
+            Route::Restore if self.rules.is_attested => {
+                self.relay(without_query(head)?, body).await
+            }
+            Route::Restore => Err(Refusal::invalid(RESTORE_UNATTESTED).into()),
             Route::RotateKey => self.rotate_key(head, body, stopwatch).await,
             Route::Create(name) => self.create(name, head, body, stopwatch).await,
             Route::Drop(name) => self.drop_collection(name, head, stopwatch).await,
             Route::Content(name, operation) => {
                 let client = self.client_for(&head.headers)?;
-                if let Some(encrypted) = client.encrypted(&name).await? {
+                let found = match client.encrypted(&name).await {
+                    // Whoever imports without a backend has chosen the oblivious one.
+                    Err(error)
+                        if error.status() == Some(404)
+                            && matches!(operation, Operation::Import)
+                            && self.rules.allow_oblivious().is_ok() =>
+                    {
+                        return self.import_oblivious(client, name, head, body).await;
+                    }
+                    found => found?,
+                };
+                if let Some(encrypted) = found {
                     let collection = Collection::new(encrypted);
                     return collection
                         .answer(operation, body, &self.writes, stopwatch)

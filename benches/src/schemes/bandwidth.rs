@@ -13,6 +13,8 @@ const LINE_BYTES: usize = 64;
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// Streams that start a power of two apart would compete for the same sets of the caches.
 const STAGGER_LINES: usize = 37;
+/// More than the cache that one core can fill.
+const SWEPT_BYTES: usize = 128 << 20;
 const TURNS_ALONE: usize = 5;
 
 type Line = [u8; LINE_BYTES];
@@ -53,6 +55,11 @@ impl Reader {
             Ok(reader)
         };
         Self::each(bytes).map(|reader| measure(reader?)).collect()
+    }
+
+    /// One whose turn pushes all else out of the caches.
+    pub(super) fn sweeper() -> Result<Self> {
+        Self::each(SWEPT_BYTES).next().expect("there is a way")
     }
 
     fn each(bytes: usize) -> impl Iterator<Item = Result<Self>> {

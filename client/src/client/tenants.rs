@@ -99,10 +99,23 @@ impl Client {
     pub async fn rotate_api_key(&self, new_key: &str) -> Result<(), ClientError> {
         let body = encode(&json!({"api_key": new_key}));
         let (old, new) = (self.api_key(), new_key.as_bytes());
-        let keyring = self.keyring.as_ref().filter(|_| old != new);
-        keyring.map_or(Ok(()), |keyring| keyring.copy_pins(old, new))?;
-        let rotated = self.call_once::<IgnoredAny>(Method::PUT, "/tenant/key", body);
-        rotated.await?;
+        let keyring = self
+            .keyring
+            .as_ref()
+            .filter(|_| old != new && !new.is_empty());
+        let copied = keyring.map(|keyring| keyring.copy_pins(old, new));
+        let take_back = copied.transpose()?;
+        if let Err(error) = self
+            .call_once::<IgnoredAny>(Method::PUT, "/tenant/key", body)
+            .await
+        {
+            if let Some(take_back) =
+                take_back.filter(|_| error.status().is_some_and(|status| status < 500))
+            {
+                take_back();
+            }
+            return Err(error);
+        }
         // Pins that are left over are harmless, since the daemon refuses their key.
         let _ = keyring.map(|keyring| keyring.remove_pins(old));
         Ok(())

@@ -64,7 +64,7 @@ impl Keyring {
         }
     }
 
-    /// Whether it makes and opens collections with the `paper` profile, a `beta` of 0, or no
+    /// Whether it makes and opens collections with the `paper` profile, a `beta` near 0, or no
     /// verification. Those are for comparisons only.
     pub fn allow_insecure(self, allows_insecure: bool) -> Self {
         Self {
@@ -93,13 +93,24 @@ impl Keyring {
         Ok(folders.map(NameFolder))
     }
 
-    /// Gives a second API key the pins of the first.
-    pub(crate) fn copy_pins(&self, from: &[u8], to: &[u8]) -> Result<(), ClientError> {
-        self.names()?
-            .try_for_each(|name| match (name.pins(from)?, name.pins(to)?) {
-                (Some(pins), None) => name.change(to, |own| *own = pins),
-                _ => Ok(()),
-            })
+    /// Gives a second API key the pins of the first, where it has none. Returns what takes that back.
+    pub(crate) fn copy_pins<'a>(
+        &self,
+        from: &[u8],
+        to: &'a [u8],
+    ) -> Result<impl FnOnce() + use<'a>, ClientError> {
+        let mut copied = Vec::new();
+        for name in self.names()? {
+            if let (Some(pins), None) = (name.pins(from)?, name.pins(to)?) {
+                name.change(to, |own| *own = pins)?;
+                copied.push(name);
+            }
+        }
+        Ok(move || {
+            copied
+                .iter()
+                .for_each(|name| drop(name.change(to, |pins| *pins = Pins::default())))
+        })
     }
 
     pub(crate) fn remove_pins(&self, api_key: &[u8]) -> Result<(), ClientError> {
@@ -110,10 +121,14 @@ impl Keyring {
             })
     }
 
-    /// Marks an index's folder as dropped, and destroys those that have been for long enough.
-    pub(super) fn give_up(&self, folder: &Path) -> Result<(), ClientError> {
-        self.open().remove(folder);
-        vault::mark_dropped(folder)?;
+    /// Marks an index's folder as dropped, unless another API key has pinned a copy of it. Destroys those
+    /// that have been marked for long enough.
+    pub(super) fn give_up(&self, name: &NameFolder, index: &str) -> Result<(), ClientError> {
+        let folder = name.0.join(index);
+        if !name.all_pins()?.any(|pins| pins.lists(index)) {
+            self.open().remove(&folder);
+            vault::mark_dropped(&folder)?;
+        }
         for name in self.names()? {
             for folder in entries(&name.0)? {
                 if vault::dropped_for(&folder).is_some_and(|time| time > GRACE) {
@@ -160,11 +175,8 @@ impl Keyring {
 impl NameFolder {
     /// Without those that cannot be read, such as one that a crash cut short.
     pub(super) fn keys(&self) -> Result<Vec<KeptKey>, ClientError> {
-        let (folders, files): (Vec<_>, _) = entries(&self.0)?
-            .into_iter()
-            .partition(|path| path.is_dir());
-        let pins = files.iter().find_map(|path| read_pins(path).ok().flatten());
-        let collection = pins.unwrap_or_default().collection;
+        let folders = entries(&self.0)?.into_iter().filter(|path| path.is_dir());
+        let collection = self.all_pins()?.next().unwrap_or_default().collection;
         let kept = |folder: PathBuf| {
             let index = vault::read_key(&folder, true).ok()?;
             Some(KeptKey {
@@ -176,7 +188,12 @@ impl NameFolder {
                 folder,
             })
         };
-        Ok(folders.into_iter().filter_map(kept).collect())
+        Ok(folders.filter_map(kept).collect())
+    }
+
+    fn all_pins(&self) -> Result<impl Iterator<Item = Pins>, ClientError> {
+        let paths = entries(&self.0)?.into_iter();
+        Ok(paths.filter_map(|path| read_pins(&path).ok().flatten()))
     }
 }
 

@@ -30,9 +30,11 @@ impl Client {
         let index = keyring
             .blocking(move || Ok(Index::create(&settings)?))
             .await?;
-        let intended = Pin::new(self.address(), Some(index.settings()), None);
-        self.change_pins(collection, |pins| pins.add_unless_any(intended))
-            .await?;
+        // An attested daemon's word is good, and the name may be that of an oblivious collection in use.
+        if !(exists && self.endpoint.guard.is_some()) {
+            let intended = Pin::new(self.address(), Some(index.settings()), None);
+            (self.change_pins(collection, |pins| pins.add_unless_any_there(intended))).await?;
+        }
         if exists {
             return Err(ClientError::Exists);
         }
@@ -68,11 +70,10 @@ impl Client {
         else {
             return Ok(None);
         };
-        let index = match &pins.indexes(&self.address())[..] {
-            [only] => Some(only.clone()),
-            indexes => {
-                (self.stored_index(collection).await?).filter(|index| indexes.contains(index))
-            }
+        let index = match pins.certain_index(&self.address()) {
+            Some(index) => Some(index),
+            None => (self.stored_index(collection).await?)
+                .filter(|index| pins.indexes(&self.address()).contains(index)),
         };
         self.open_index(collection, &index.ok_or(ClientError::NotPinned)?)
             .await
@@ -144,10 +145,10 @@ impl Client {
         let dropped = self.call_once(Method::DELETE, &path, Bytes::new()).await?;
         if let Some(index) = stored.filter(|index| dropped && indexes.contains(index)) {
             let (keyring, name) = self.keys_for(collection)?;
-            let (folder, own) = (name.0.join(&index), keyring.clone());
-            self.change_pins(collection, move |pins| pins.note_dropped(address, &index))
+            let (own, dropped) = (keyring.clone(), index.clone());
+            (self.change_pins(collection, move |pins| pins.note_dropped(address, &dropped)))
                 .await?;
-            keyring.blocking(move || own.give_up(&folder)).await?;
+            keyring.blocking(move || own.give_up(&name, &index)).await?;
         }
         Ok(dropped)
     }

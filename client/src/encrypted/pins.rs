@@ -75,11 +75,27 @@ impl Pins {
             .collect()
     }
 
-    /// That of this daemon's collection, or else of the latest encrypted one.
+    /// The index that may be used without asking the daemon which it has. Another daemon's that would
+    /// show rows or queries may not: to name it, a daemon must have been given it.
+    pub(super) fn certain_index(&self, daemon: &str) -> Option<String> {
+        let mut pins = self.open_to(daemon).filter(|pin| pin.index.is_some());
+        let only = pins.next().filter(|_| pins.next().is_none())?;
+        only.index
+            .clone()
+            .filter(|_| only.daemon == daemon || only.is_encryption())
+    }
+
+    pub(super) fn lists(&self, index: &str) -> bool {
+        self.pins
+            .iter()
+            .any(|pin| pin.index.as_deref() == Some(index))
+    }
+
+    /// That of this daemon's collection, or else of the latest that any daemon may have.
     pub(super) fn backend(&self, daemon: &str) -> Result<Option<Backend>, ClientError> {
         let mut latest_first = self.pins.iter().rev();
         let own = latest_first.clone().find(|pin| pin.daemon == daemon);
-        let pin = own.or_else(|| latest_first.find(|pin| pin.backend != OBLIVIOUS));
+        let pin = own.or_else(|| latest_first.find(|pin| pin.is_encryption()));
         let pin = pin.filter(|pin| pin.backend != OBLIVIOUS);
         Ok(pin.map(|pin| pin.backend.parse()).transpose()?)
     }
@@ -93,8 +109,8 @@ impl Pins {
         self.pins.push(new);
     }
 
-    pub(super) fn add_unless_any(&mut self, new: Pin) {
-        if self.pins.is_empty() {
+    pub(super) fn add_unless_any_there(&mut self, new: Pin) {
+        if self.pins.iter().all(|old| old.daemon != new.daemon) {
             self.pins.push(new);
         }
     }

@@ -49,7 +49,7 @@ pub struct Checked<Change> {
     pub memory_bytes: u64,
     /// False for a record that the state does not depend on, such as one that was sent twice.
     pub must_be_stored: bool,
-    /// False for a record that deletes or replaces. It may use the room that others must leave.
+    /// False for a record that only deletes or compacts. It may use the room that others must leave.
     pub only_adds: bool,
 }
 

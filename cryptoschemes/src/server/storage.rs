@@ -1,5 +1,8 @@
 //! The server of sealed download, which only hands clusters back.
 
+use rayon::prelude::*;
+use sottovec_annsearch::large_vec;
+
 use super::half::{Job, ServerHalf, Span};
 use crate::codec::{Malformed, require};
 use crate::keys::TAG_BYTES;
@@ -64,7 +67,12 @@ impl ServerHalf for Storage {
     }
 
     fn answer(&self, jobs: &[Job<'_>]) -> Vec<Vec<u8>> {
-        let clusters = |job: &Job<'_>| Vec::from_iter(job.probes.iter().map(|p| self.bytes(p)));
-        jobs.iter().map(|job| clusters(job).concat()).collect()
+        let reply = |job: &Job<'_>| {
+            // On small pages, a daemon would spend longer on their faults than on the copy.
+            let mut reply = large_vec(job.probes.iter().map(|probe| probe.bytes.len()).sum());
+            (job.probes.iter()).for_each(|probe| reply.extend_from_slice(self.bytes(probe)));
+            reply
+        };
+        jobs.par_iter().map(reply).collect()
     }
 }

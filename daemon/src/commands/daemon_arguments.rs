@@ -17,7 +17,7 @@ pub(crate) struct DaemonArguments {
 #[derive(Args)]
 pub(crate) struct InsecureFlag {
     /// Allow a cryptographic backend with settings that are only for comparisons: the paper profile,
-    /// a beta of 0, or no verification
+    /// a beta near 0, or no verification
     #[arg(long)]
     pub(super) insecure: bool,
 }
@@ -44,28 +44,33 @@ impl Args for DaemonArguments {
 
 impl FromArgMatches for DaemonArguments {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, Error> {
-        let mut client: Client = (matches.get_one("url").cloned()).expect("it has a default");
-        let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
-        if let Some(key) = variable("SOTTOVEC_API_KEY") {
-            let keyed = client.with_api_key(&key.to_string_lossy());
-            client = keyed.map_err(|error| unusable("SOTTOVEC_API_KEY", &error))?;
-        }
-        if let Some(path) = variable("SOTTOVEC_CA_FILE") {
-            let trusting = client.with_ca_file(path);
-            client = trusting.map_err(|error| unusable("SOTTOVEC_CA_FILE", &error))?;
-        }
-        if let Some(keyring) = home::keyring() {
-            // Only the commands that use collections have the flag.
-            let is_insecure = matches!(matches.try_get_one("insecure"), Ok(Some(true)));
-            client = client.with_keyring(keyring.allow_insecure(is_insecure));
-        }
-        Ok(Self { client })
+        let client: Client = (matches.get_one("url").cloned()).expect("it has a default");
+        // Only the commands that use collections have the flag.
+        let is_insecure = matches!(matches.try_get_one("insecure"), Ok(Some(true)));
+        equipped(client, is_insecure).map(|client| Self { client })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), Error> {
         *self = Self::from_arg_matches(matches)?;
         Ok(())
     }
+}
+
+/// With the key, the authority and the keyring that the environment names.
+pub(super) fn equipped(mut client: Client, is_insecure: bool) -> Result<Client, Error> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
+    if let Some(key) = variable("SOTTOVEC_API_KEY") {
+        let keyed = client.with_api_key(&key.to_string_lossy());
+        client = keyed.map_err(|error| unusable("SOTTOVEC_API_KEY", &error))?;
+    }
+    if let Some(path) = variable("SOTTOVEC_CA_FILE") {
+        let trusting = client.with_ca_file(path);
+        client = trusting.map_err(|error| unusable("SOTTOVEC_CA_FILE", &error))?;
+    }
+    if let Some(keyring) = home::keyring() {
+        client = client.with_keyring(keyring.allow_insecure(is_insecure));
+    }
+    Ok(client)
 }
 
 fn unusable(variable: &str, error: &ClientError) -> Error {

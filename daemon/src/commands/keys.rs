@@ -1,9 +1,13 @@
 //! `sottovec keys`.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use sottovec_client::{ClientError, KeptKey};
 
-use super::{BackendName, DaemonArguments, InsecureFlag, block_on};
+use super::{
+    BackendName, DaemonArguments, InsecureFlag, block_on, daemon_arguments, upstream_arguments,
+};
 use crate::{home, terminal};
 
 #[derive(clap::Subcommand)]
@@ -11,7 +15,7 @@ pub(crate) enum Keys {
     /// Show the encrypted collections whose keys are in SOTTOVEC_HOME
     List,
     /// Pin the daemon's collection of a name for the API key in SOTTOVEC_API_KEY
-    Adopt(Adopt),
+    Adopt(Box<Adopt>),
 }
 
 #[derive(clap::Args)]
@@ -30,26 +34,40 @@ pub(crate) struct Adopt {
     #[command(flatten)]
     daemon: DaemonArguments,
 
+    /// A daemon in a TEE, in place of --url: the one that a proxy's pins name
+    #[arg(long, value_name = "HOST:PORT", requires = "policy")]
+    upstream: Option<String>,
+
+    /// What that daemon must prove
+    #[arg(long, value_name = "FILE", requires = "upstream")]
+    policy: Option<PathBuf>,
+
     #[command(flatten)]
-    _insecure: InsecureFlag,
+    insecure: InsecureFlag,
 }
 
 impl Keys {
     pub(crate) fn run(self) -> Result<()> {
-        let Self::Adopt(Adopt {
-            name,
-            backend,
-            index,
-            daemon,
-            ..
-        }) = self
-        else {
-            return list();
+        match self {
+            Self::List => list(),
+            Self::Adopt(adopt) => adopt.run(),
+        }
+    }
+}
+
+impl Adopt {
+    fn run(self) -> Result<()> {
+        let client = match self.upstream.zip(self.policy) {
+            Some((address, policy)) => {
+                let client = upstream_arguments::open(&address, &policy)?.client();
+                daemon_arguments::equipped(client, self.insecure.insecure)?
+            }
+            None => self.daemon.client,
         };
+        let (name, index) = (self.name, self.index);
         block_on(async {
-            Ok(daemon
-                .client
-                .adopt(&name, backend.0, index.as_deref())
+            Ok(client
+                .adopt(&name, self.backend.0, index.as_deref())
                 .await?)
         })?;
         terminal::print(|out| writeln!(out, "adopted {name:?}"))

@@ -2,6 +2,7 @@
 
 use axum::body::Body;
 use axum::extract::Request;
+use axum::http::Method;
 use axum::http::request::Parts;
 use axum::response::Response;
 use bytes::Bytes;
@@ -46,6 +47,22 @@ impl Proxy {
             blocking(move || Ok(create_request::parse_encrypted(&body, backend)?)).await?;
         to_the_end(async move { Ok(client.create_encrypted(&name, &settings).await?) }).await?;
         Ok(stopwatch.success(&true))
+    }
+
+    /// Under a name that has pins, and that the daemon does not have.
+    pub(super) async fn import_oblivious(
+        &self,
+        client: Client,
+        name: String,
+        head: Parts,
+        body: RequestBody,
+    ) -> Result<Response, Failure> {
+        let is_upload = head.method == Method::PUT;
+        let reply = self.relay(head, body).await?;
+        if is_upload && reply.status().is_success() {
+            client.pin_oblivious(&name).await?;
+        }
+        Ok(reply)
     }
 
     pub(super) async fn drop_collection(

@@ -18,8 +18,9 @@ const SEGMENTS_MAX: usize = 6;
 pub(super) enum Route {
     /// Needs only its path and its key, and is relayed with nothing else.
     Bare,
-    /// Its body is ciphertext, a backup or a quota, and is relayed untouched.
+    /// Its body is ciphertext or a quota, and is relayed untouched.
     Opaque,
+    Restore,
     RotateKey,
     Create(String),
     Drop(String),
@@ -71,7 +72,8 @@ impl Route {
             ("GET", ["" | "healthz" | "livez" | "readyz" | "metrics" | "openapi.json"])
             | ("GET", ["collections" | "tenants" | "backup"] | ["tenant", "quota"])
             | ("DELETE", ["tenants", _]) => Self::Bare,
-            ("PUT", ["restore"] | ["tenants", _] | ["tenants", _, "quota"]) => Self::Opaque,
+            ("PUT", ["restore"]) => Self::Restore,
+            ("PUT", ["tenants", _] | ["tenants", _, "quota"]) => Self::Opaque,
             ("PUT", ["tenant", "key"]) => Self::RotateKey,
             _ => return None,
         })

@@ -222,3 +222,49 @@ fn a_drop_leaves_a_week_to_adopt_a_copy_and_then_the_keys_are_destroyed() {
         assert_eq!(folder.exists(), is_kept);
     }
 }
+
+#[test]
+fn another_daemon_cannot_take_over_a_weak_pin() {
+    let sandbox = Sandbox::new();
+    let serve = |name| sandbox.serve(&format!("--volume {name} --key-file {name}.key"));
+    let [own, other] = ["own", "other"].map(serve);
+    own.import("--backend plaintext notes", &random_rows(7, 3, 2));
+    request(&other, "PUT /collections/notes", SETTINGS).result();
+    let client = client(&sandbox, &other);
+    assert_eq!(client.pinned_backend("notes").unwrap(), None);
+    let found = block_on(client.query("notes", &Query::new(vec![1.0, 2.0], 1)));
+    assert!(matches!(found, Err(ClientError::NotPinned)));
+    let metrics = String::from_utf8(request(&other, "GET /metrics", "").body).unwrap();
+    assert!(!metrics.contains("/query"), "{metrics}");
+}
+
+#[test]
+fn a_drop_keeps_the_keys_of_a_copy_that_another_api_key_has_adopted() {
+    let sandbox = Sandbox::new();
+    let old = sandbox.serve("--volume old --key-file volume.key");
+    let new = sandbox.serve_with_keys("--volume new --key-file volume.key");
+    old.import("--backend sealed notes", &random_rows(8, 3, 2));
+    succeeded(old.run("backup copy"));
+    succeeded(new.run_as(ADMIN_KEY, "restore copy"));
+    succeeded(new.run_as(ADMIN_KEY, "keys adopt notes --backend sealed"));
+    assert!(block_on(client(&sandbox, &old).drop_collection("notes")).unwrap());
+    assert_eq!(live_keys(&sandbox).len(), 1);
+}
+
+#[test]
+fn a_rotation_that_is_refused_passes_no_pin_on() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with_keys("");
+    let ann = add(&daemon, "ann");
+    sandbox.write_fbin("rows.fbin", &random_rows(9, 2, 2));
+    succeeded(daemon.run_as(&ann, "import notes rows.fbin --backend sealed"));
+    let with_key = |key| client(&sandbox, &daemon).with_api_key(key).unwrap();
+    for (bad, holder) in [
+        ("", client(&sandbox, &daemon)),
+        ("short", with_key("short")),
+    ] {
+        assert!(block_on(with_key(&ann).rotate_api_key(bad)).is_err());
+        assert_eq!(holder.pinned_backend("notes").unwrap(), None);
+    }
+    assert!(with_key(&ann).pinned_backend("notes").unwrap().is_some());
+}

@@ -130,6 +130,48 @@ fn even_a_daemon_in_a_tee_gets_an_encrypted_name_in_the_clear_only_on_request() 
 }
 
 #[test]
+fn a_pin_does_not_lock_an_oblivious_collection_in_a_tee_away_for_good() {
+    let owner = Deployment::new();
+    let (daemon, key) = (owner.serve_unlocked(""), &owner.admin_key);
+    let proxy = owner.proxy(&daemon.address);
+    let create = |key, settings: &str| request_as(&proxy, key, "PUT /collections/c", settings);
+    create(key, SETTINGS).result();
+    create(key, &with_backend("sealed")).assert_refusal(409, "already exists");
+    assert_eq!(fill_and_search(&proxy, key), "oblivious");
+
+    let ann = succeeded(proxy.run_as(key, "tenant add ann"));
+    create(ann.trim(), &with_backend("sealed")).result();
+    request_as(&proxy, key, "GET /collections/c", "").assert_refusal(502, NOT_PINNED);
+    let adopt = format!(
+        "keys adopt c --backend oblivious --upstream {} {POLICY}",
+        daemon.address
+    );
+    succeeded(
+        owner
+            .sandbox
+            .command(&adopt)
+            .env("SOTTOVEC_API_KEY", key)
+            .output()
+            .unwrap(),
+    );
+    assert_eq!(fill_and_search(&proxy, key), "oblivious");
+
+    request_as(&proxy, ann.trim(), "DELETE /collections/c", "").result();
+    owner.sandbox.write_fbin("rows.fbin", &random_rows(2, 3, 2));
+    succeeded(proxy.run_as(ann.trim(), "import c rows.fbin"));
+    assert_eq!(fill_and_search(&proxy, ann.trim()), "oblivious");
+}
+
+#[test]
+fn a_backup_is_not_restored_to_a_daemon_that_is_not_attested() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve("");
+    let proxy = proxy(&sandbox, &daemon.address, "");
+    succeeded(proxy.run("backup copy"));
+    failed(proxy.run("restore copy"), 1, "not attested");
+}
+
+#[test]
 fn a_cryptographic_backend_rules_out_oblivious_collections_even_in_a_tee() {
     let owner = Deployment::new();
     let (daemon, key) = (owner.serve_unlocked(""), &owner.admin_key);
