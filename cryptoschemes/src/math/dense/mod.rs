@@ -9,7 +9,7 @@ use bytemuck::cast_slice;
 
 pub(crate) use self::orthonormal::orthonormalise;
 use super::buffer::Buffer;
-use super::simd::{LANES, Line, Simd, dispatch};
+use super::simd::{LANES, Line, Simd, dispatch, touch_ahead};
 use super::tiles::STREAMS;
 
 /// Rows of `f32`s, laid out for scanning. Its memory is at most 9/8 of its rows, and a cache line.
@@ -84,6 +84,9 @@ fn scan<S: Simd>(simd: S, term: Term, rows: &[f32], vector: &[f32], out: &mut [f
     let run = out.len() / STREAMS;
     for first in 0..run {
         let indices: [usize; STREAMS] = array::from_fn(|stream| first + stream * run);
+        for index in indices {
+            touch_ahead(rows, index * vector.len());
+        }
         let scores = score(simd, term, indices.map(row), vector);
         for (index, score) in indices.into_iter().zip(scores) {
             out[index] = score;

@@ -114,6 +114,17 @@ pub(super) fn prefetch<T>(items: &[T]) {
     let _ = items;
 }
 
+/// Asks for a line two pages past `items[at]`. The CPU's own prefetching stops at the end of a page, and
+/// in a VM the walk to the next is slow.
+#[inline(always)]
+pub(super) fn touch_ahead<T>(items: &[T], at: usize) {
+    const AHEAD_BYTES: usize = 8 << 10;
+    let ahead = at + AHEAD_BYTES / size_of::<T>();
+    if let Some(item) = items.get(ahead..=ahead) {
+        prefetch(item);
+    }
+}
+
 /// An instruction set that this CPU has.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum InstructionSet {
