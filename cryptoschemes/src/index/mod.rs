@@ -24,7 +24,7 @@ pub(crate) use self::attachments::ATTACHMENT_BYTES_MAX;
 pub use self::edit::Journal;
 pub(crate) use self::fetch::FETCHED_BYTES_MAX;
 use self::manifest::Manifest;
-pub(crate) use self::point::{NORM_MAX, length};
+pub(crate) use self::point::NORM_MAX;
 pub use self::point::{Parts, Point, PointId};
 pub(crate) use self::search::LIMIT_MAX;
 pub use self::search::{Hit, Search};

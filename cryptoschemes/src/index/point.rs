@@ -4,6 +4,7 @@ use sottovec_annsearch::Metric;
 
 use super::ATTACHMENT_BYTES_MAX;
 use crate::error::{Cause, Culprit};
+use crate::math::dense;
 use crate::schemes::Row;
 use crate::{Backend, Settings};
 
@@ -95,7 +96,6 @@ pub(super) fn check_vector(
         .ok_or(Cause::TooLong(culprit))
 }
 
-pub(crate) fn length(vector: &[f32]) -> f32 {
-    let squares = vector.iter().map(|&value| f64::from(value).powi(2));
-    squares.sum::<f64>().sqrt() as f32
+pub(super) fn length(vector: &[f32]) -> f32 {
+    dense::length(vector) as f32
 }

@@ -1,12 +1,11 @@
 //! No encryption of vectors at all: the baseline of the others.
 
-use super::{ClientHalf, Decoded, Encrypted, Gauge, Pending, Row, Segment, ranked};
-use crate::costs::timed;
+use super::ranked::{self, Asked, Picked};
+use super::{ClientHalf, Encrypted, Gauge, Pending, Row, Segment};
 use crate::error::Cause;
 use crate::keys::Salt;
-use crate::message::{Query, Run};
 use crate::server::RankedShape;
-use crate::{Costs, PointId, Settings};
+use crate::{PointId, Settings};
 
 pub(super) struct Plaintext {
     dimension: usize,
@@ -55,40 +54,7 @@ impl ClientHalf for Plaintext {
             shape: self.shape,
             encoded: bytemuck::cast_slice(query).into(),
             limit,
-        })
-    }
-}
-
-struct Asked {
-    shape: RankedShape,
-    encoded: Vec<u8>,
-    limit: usize,
-}
-
-impl Pending for Asked {
-    fn request(&mut self, probes: &[Run]) -> Query<'_> {
-        Query {
-            limit: self.limit,
-            probes: probes.into(),
-            encoded: &self.encoded,
-        }
-    }
-
-    fn reply_bytes_per_row(&self) -> usize {
-        RankedShape::SCORE_BYTES
-    }
-
-    fn decode(
-        &mut self,
-        probes: &[Run],
-        reply: &mut [u8],
-        costs: &mut Costs,
-    ) -> Result<Decoded, Cause> {
-        timed(&mut costs.decompress, || {
-            let picked = ranked::parse(self.shape, probes, self.limit, reply)?;
-            Ok(Decoded::Best(
-                picked.iter().map(|hit| (hit.place, hit.score)).collect(),
-            ))
+            score: |hit: &Picked<'_>| hit.score,
         })
     }
 }

@@ -8,7 +8,7 @@ use sottovec_annsearch::{MAX_DIMENSION, Metric};
 use super::Row;
 use crate::codec::values;
 use crate::keys::Secrets;
-use crate::math::{Field, M31, M61};
+use crate::math::{Field, M31, M61, dense};
 
 /// What a vector of length 1 is multiplied by.
 const fn unit<F: Field>() -> u64 {
@@ -52,8 +52,7 @@ impl Gauge {
 }
 
 pub(super) fn quantise<F: Field>(vector: &[f32]) -> (Secrets<F::Small>, Gauge) {
-    let squares = vector.iter().map(|&value| f64::from(value).powi(2));
-    let length = squares.sum::<f64>().sqrt();
+    let length = dense::length(vector);
     let factor = if length > 0.0 {
         unit::<F>() as f64 / length
     } else {

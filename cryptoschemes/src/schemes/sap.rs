@@ -8,16 +8,14 @@ use std::sync::Arc;
 
 use sottovec_annsearch::Metric;
 
-use super::ranked::{self, Picked};
-use super::{ClientHalf, Decoded, Encrypted, Gauge, Pending, Row, Segment};
+use super::ranked::{self, Asked, Picked};
+use super::{ClientHalf, Encrypted, Gauge, Pending, Row, Segment};
 use crate::codec::{Malformed, Put, Reader, require, values};
-use crate::costs::timed;
 use crate::error::Cause;
 use crate::keys::{Keys, Salt, Secrets, random, zeros};
 use crate::math::{Keystream, dense};
-use crate::message::{Query, Run};
 use crate::server::RankedShape;
-use crate::{Costs, PointId, Profile, Settings};
+use crate::{PointId, Profile, Settings};
 
 /// The server picks this many rows for each hit, and the client ranks them without their noise.
 const CANDIDATES_PER_HIT: usize = 4;
@@ -111,6 +109,21 @@ impl Sap {
         }
         image
     }
+
+    /// That of a hit's image against a query's.
+    fn score(&self, image: &[f32], hit: &Picked<'_>) -> f64 {
+        match (&self.rotation, self.metric) {
+            (Some(_), Metric::Euclid) => {
+                let mut squared = [0.0];
+                dense::squared_distances(&self.cleaned(hit.row), image, &mut squared);
+                squared[0].into()
+            }
+            (Some(_), _) => dot(&self.cleaned(hit.row), image).into(),
+            // The server gave the squared distance between two images of length σ.
+            (None, Metric::Cosine) => f64::from(*self.sigma).powi(2) - hit.score / 2.0,
+            (None, _) => hit.score,
+        }
+    }
 }
 
 /// Uniform in (0, 1], from a stream's first block.
@@ -175,7 +188,7 @@ impl ClientHalf for Sap {
 
     fn encode(&self, query: &[f32], limit: usize, scale: f32) -> Box<dyn Pending + '_> {
         // Only under Euclid must a query share the scale of the rows.
-        let length = crate::index::length(query);
+        let length = dense::length(query) as f32;
         let is_own_scale = self.metric != Metric::Euclid && length > 0.0;
         let image = self.image(query, if is_own_scale { length } else { scale });
         let query_scale = if self.metric == Metric::Euclid {
@@ -183,15 +196,16 @@ impl ClientHalf for Sap {
         } else {
             length
         };
+        // This turns a score among images into one among vectors.
+        let unit = f64::from(scale) * f64::from(query_scale) / f64::from(*self.sigma).powi(2);
         Box::new(Asked {
+            shape: self.shape,
             encoded: self.perturbed(&image).0,
             limit: self
                 .rotation
                 .as_ref()
                 .map_or(limit, |_| CANDIDATES_PER_HIT * limit),
-            unit: f64::from(scale) * f64::from(query_scale) / f64::from(*self.sigma).powi(2),
-            image,
-            sap: self,
+            score: move |hit: &Picked<'_>| unit * self.score(&image, hit),
         })
     }
 
@@ -201,60 +215,5 @@ impl ClientHalf for Sap {
         secret.put(*self.sigma);
         secret.put_all(rotation);
         secret
-    }
-}
-
-struct Asked<'a> {
-    sap: &'a Sap,
-    encoded: Vec<u8>,
-    limit: usize,
-    image: Secrets<f32>,
-    /// Turns a score among images into one among vectors.
-    unit: f64,
-}
-
-impl Asked<'_> {
-    fn score(&self, hit: &Picked<'_>) -> f64 {
-        let among_images = match (&self.sap.rotation, self.sap.metric) {
-            (Some(_), Metric::Euclid) => {
-                let mut squared = [0.0];
-                dense::squared_distances(&self.sap.cleaned(hit.row), &self.image, &mut squared);
-                squared[0].into()
-            }
-            (Some(_), _) => dot(&self.sap.cleaned(hit.row), &self.image).into(),
-            // The server gave the squared distance between two images of length σ.
-            (None, Metric::Cosine) => f64::from(*self.sap.sigma).powi(2) - hit.score / 2.0,
-            (None, _) => hit.score,
-        };
-        self.unit * among_images
-    }
-}
-
-impl Pending for Asked<'_> {
-    fn request(&mut self, probes: &[Run]) -> Query<'_> {
-        Query {
-            limit: self.limit,
-            probes: probes.into(),
-            encoded: &self.encoded,
-        }
-    }
-
-    fn reply_bytes_per_row(&self) -> usize {
-        RankedShape::SCORE_BYTES
-    }
-
-    fn decode(
-        &mut self,
-        probes: &[Run],
-        reply: &mut [u8],
-        costs: &mut Costs,
-    ) -> Result<Decoded, Cause> {
-        let parse = || ranked::parse(self.sap.shape, probes, self.limit, reply);
-        let picked = timed(&mut costs.decompress, parse)?;
-        let scored = picked.iter().map(|hit| (hit.place, self.score(hit)));
-        let scored = timed(&mut costs.decode, || Vec::from_iter(scored));
-        // A component that is not finite spoils its row's score.
-        require(scored.iter().all(|(_, score)| score.is_finite())).map_err(Malformed::reply)?;
-        Ok(Decoded::Best(scored))
     }
 }

@@ -46,6 +46,12 @@ pub(crate) fn squared_distances(rows: &[f32], vector: &[f32], out: &mut [f32]) {
     dispatch!(|simd| scan(simd, Term::SquaredDifference, rows, vector, out));
 }
 
+/// In `f64`, where no square of an `f32` overflows or vanishes.
+pub(crate) fn length(vector: &[f32]) -> f64 {
+    let squares = vector.iter().map(|&value| f64::from(value).powi(2));
+    squares.sum::<f64>().sqrt()
+}
+
 /// The sum of `rows`, each times its weight.
 pub(crate) fn weighted_sum(rows: &[f32], weights: &[f32], out: &mut [f32]) {
     assert_eq!(rows.len(), weights.len() * out.len());
