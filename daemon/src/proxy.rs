@@ -129,7 +129,7 @@ impl Proxy {
                             && matches!(operation, Operation::Import)
                             && self.rules.allow_oblivious().is_ok() =>
                     {
-                        return self.import_oblivious(client, name, head, body).await;
+                        return lifecycle::relay_and_pin(client, name, head, body).await;
                     }
                     found => found?,
                 };

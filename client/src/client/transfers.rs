@@ -7,7 +7,6 @@ use hyper::body::Incoming;
 use hyper::header::HeaderValue;
 use hyper::{Method, Response, StatusCode};
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
 
 use super::{BINARY, Backoff, Client, collection_path};
 use crate::api::{CollectionOptions, ImportProgress};
@@ -189,11 +188,7 @@ impl Client {
 
 fn import_parameters(file: &PointFile, layout: RowLayout, options: &CollectionOptions) -> String {
     let totals = &file.totals;
-    let sparse = totals
-        .sparse_names
-        .iter()
-        .map(|name| (name.clone(), json!({})));
-    let sparse = Value::Object(sparse.collect()).to_string();
+    let sparse = totals.sparse_vectors().to_string();
     let optional = [
         ("ids", layout.has_ids.to_string(), "false"),
         ("payload_bytes", layout.payload_bytes.to_string(), "0"),

@@ -76,12 +76,7 @@ impl Client {
         mut settings: Settings,
     ) -> Result<(), ClientError> {
         // The names of its vectors, as the proxy keeps them.
-        let sparse = Value::from_iter(
-            file.totals
-                .sparse_names
-                .iter()
-                .map(|name| (name, json!({}))),
-        );
+        let sparse = file.totals.sparse_vectors();
         settings.notes =
             json!({"dense": file.totals.vector_name, "sparse": sparse, IMPORTED: true}).to_string();
         // An import that was killed must not stand in the way of the next.

@@ -48,6 +48,14 @@ pub(crate) struct Totals {
     pub(crate) sparse_names: BTreeSet<String>,
 }
 
+impl Totals {
+    /// The sparse vectors' names, each with the default settings, as a collection declares them.
+    pub(crate) fn sparse_vectors(&self) -> serde_json::Value {
+        let names = self.sparse_names.iter();
+        names.map(|name| (name, serde_json::json!({}))).collect()
+    }
+}
+
 impl PointFile {
     /// Opens a file and checks all of it. The extension, in either letter case, gives the format.
     /// The file must not change while the result or a clone of it lives.

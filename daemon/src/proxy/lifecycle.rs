@@ -1,6 +1,6 @@
 //! The requests that change the keyring: creating and dropping a collection, and rotating a key.
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::http::Method;
 use axum::http::request::Parts;
@@ -40,29 +40,13 @@ impl Proxy {
                 if pinned.is_some() && client.collection_exists(&name).await? {
                     return Err(ClientError::Exists.into());
                 }
-                return to_the_end(create_oblivious(client, name, head, body)).await;
+                return to_the_end(relay_and_pin(client, name, head, Body::from(body))).await;
             }
         };
         let settings =
             blocking(move || Ok(create_request::parse_encrypted(&body, backend)?)).await?;
         to_the_end(async move { Ok(client.create_encrypted(&name, &settings).await?) }).await?;
         Ok(stopwatch.success(&true))
-    }
-
-    /// Under a name that has pins, and that the daemon does not have.
-    pub(super) async fn import_oblivious(
-        &self,
-        client: Client,
-        name: String,
-        head: Parts,
-        body: RequestBody,
-    ) -> Result<Response, Failure> {
-        let is_upload = head.method == Method::PUT;
-        let reply = self.relay(head, body).await?;
-        if is_upload && reply.status().is_success() {
-            client.pin_oblivious(&name).await?;
-        }
-        Ok(reply)
     }
 
     pub(super) async fn drop_collection(
@@ -110,16 +94,16 @@ async fn after_admission<T>(
     parsed
 }
 
-async fn create_oblivious(
+/// Relays a create or an import, and pins the oblivious collection if that made one.
+pub(super) async fn relay_and_pin(
     client: Client,
     name: String,
     head: Parts,
-    body: Bytes,
+    body: impl HttpBody<Data = Bytes, Error = axum::Error> + Send + Unpin + 'static,
 ) -> Result<Response, Failure> {
-    let reply = client
-        .relay(Request::from_parts(head, Body::from(body)))
-        .await?;
-    if reply.status().is_success() {
+    let may_make_one = head.method == Method::PUT;
+    let reply = client.relay(Request::from_parts(head, body)).await?;
+    if may_make_one && reply.status().is_success() {
         client.pin_oblivious(&name).await?;
     }
     Ok(reply.map(Body::new))
