@@ -1,0 +1,1 @@
+"""What the checks, drills and tests of a cluster share."""
