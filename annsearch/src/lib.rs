@@ -57,6 +57,11 @@
 //! assert_eq!(search.into_hits()[0].node.0, 42);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! This crate is internal to sottovec. Only what `sottovec-collection` or `sottovec-client` re-exports
+//! is kept from release to release.
+
+#![cfg_attr(doc, doc(hidden))]
 
 mod build;
 pub mod format;

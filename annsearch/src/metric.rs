@@ -30,6 +30,7 @@ impl Metric {
     }
 
     /// Puts a finite vector into the form in which it is stored: under `Cosine`, length 1 or zero.
+    #[doc(hidden)]
     pub fn prepare(self, vector: &mut [f32]) {
         if self == Self::Cosine {
             normalise(vector);
@@ -37,6 +38,7 @@ impl Metric {
     }
 
     /// The exact score of two prepared vectors, the same to the last bit on every CPU.
+    #[doc(hidden)]
     pub fn score(self, a: &[f32], b: &[f32]) -> Score {
         let exact = match self {
             Self::Cosine | Self::Dot => Kernels::best().wide_dot(a, b),

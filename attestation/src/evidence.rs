@@ -32,6 +32,7 @@ pub struct Endorsements {
 
 impl Endorsements {
     /// Fills each part that is missing from `other`.
+    #[doc(hidden)]
     pub fn or(self, other: Self) -> Self {
         Self {
             vek: self.vek.or(other.vek),
@@ -41,12 +42,14 @@ impl Endorsements {
     }
 
     /// When the CRL runs out, if there is one that parses. Its signature is **not verified**.
+    #[doc(hidden)]
     pub fn crl_end(&self) -> Option<SystemTime> {
         let der = self.crl.as_ref().filter(|der| der.len() <= CRL_BYTES_MAX)?;
         Some(*Crl::parse(der).ok()?.validity().end())
     }
 
     /// Refuses a certificate of more than 8 KiB, or a CRL of more than 64 KiB.
+    #[doc(hidden)]
     pub fn check_sizes(&self) -> Result<(), VerifyError> {
         for (part, der, bytes_max) in [
             ("VEK", &self.vek, CERTIFICATE_BYTES_MAX),

@@ -6,7 +6,11 @@
 //!
 //! The host chooses every byte of evidence. AMD's roots, the policy and the client's clock are
 //! trusted. `docs/attestation.md` lists the checks and the policy's keys.
+//!
+//! This crate is internal to sottovec. Only what `sottovec-collection` or `sottovec-client` re-exports
+//! is kept from release to release.
 
+#![cfg_attr(doc, doc(hidden))]
 #![forbid(unsafe_code)]
 
 mod amd;

@@ -23,6 +23,7 @@ const KEYS: &[&str] = &[
     "vlek_providers",
     "measurements",
     "host_data",
+    "init_data",
     "min_report_version",
     "vmpl",
     "allow_debug",
@@ -47,6 +48,8 @@ pub struct Policy {
     pub(crate) vlek_providers: Vec<String>,
     pub(crate) measurements: Vec<[u8; 48]>,
     pub(crate) host_data: [u8; 32],
+    /// What a report may hold in the place of `host_data`, if any are listed.
+    pub(crate) init_data: Vec<[u8; 32]>,
     pub(crate) min_report_version: u32,
     pub(crate) vmpl: u32,
     pub(crate) allow_debug: bool,
@@ -108,6 +111,9 @@ impl Policy {
                     "add the 64 hex digits that name the owner's key",
                 )?
                 .hex()?,
+            init_data: file.get_or("init_data", Vec::new(), |entry| {
+                entry.list("list the digests of the pods' init data", init_data_digest)
+            })?,
             min_report_version: file
                 .get_or("min_report_version", 3, |entry| entry.integer(VERSIONS))?,
             vmpl: file.get_or("vmpl", 0, |entry| entry.integer(0..=3))?,
@@ -129,7 +135,8 @@ impl Policy {
         })
     }
 
-    /// The value that the guest must have been launched with. It names the owner.
+    /// The value that names the owner. The guest must have been launched with it, unless the policy
+    /// lists `init_data`.
     pub fn host_data(&self) -> &[u8; 32] {
         &self.host_data
     }
@@ -206,4 +213,10 @@ fn measurements(file: &Section<'_>) -> Result<Vec<[u8; 48]>, PolicyError> {
     let remedy = "copy them from the image's manifest";
     file.require("measurements", remedy)?
         .list(remedy, Entry::hex)
+}
+
+/// A pod with no init data has no policy for its agent, so its host can run anything in it.
+fn init_data_digest(item: &Entry<'_>) -> Result<[u8; 32], PolicyError> {
+    let digest = Some(item.hex()?).filter(|digest| *digest != [0; 32]);
+    digest.ok_or_else(|| item.invalid("the digest of init data, which is not all zeros"))
 }

@@ -19,6 +19,7 @@ impl Product {
     pub(crate) const ALL: [Self; 3] = [Self::Milan, Self::Genoa, Self::Turin];
 
     /// How much of a report's `chip_id` names the chip. The rest is zeros.
+    #[doc(hidden)]
     pub fn hardware_id_bytes(self) -> usize {
         match self {
             Self::Milan | Self::Genoa => 64,
@@ -91,6 +92,7 @@ pub struct UnknownProduct;
 
 /// The kind of key that signs a report. "VEK" stands for either.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
 pub enum Signer {
     /// A key of one chip at one TCB.
     Vcek,

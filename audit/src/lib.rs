@@ -10,7 +10,11 @@
 //! assert_eq!(report.verdict(), sottovec_audit::Verdict::Passed);
 //! # Ok::<(), sottovec_audit::Error>(())
 //! ```
+//!
+//! This crate is internal to sottovec. Only what `sottovec-collection` or `sottovec-client` re-exports
+//! is kept from release to release.
 
+#![cfg_attr(doc, doc(hidden))]
 #![forbid(unsafe_code)]
 
 mod corpus;

@@ -5,7 +5,7 @@ mod point;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-pub use sottovec_cryptoschemes::{Backend, PirScheme, PirSettings};
+pub use sottovec_cryptoschemes::{Backend, PirScheme, PirSettings, Profile as PirProfile};
 
 pub use self::point::{Point, PointId};
 
@@ -53,6 +53,10 @@ pub struct CollectionOptions {
     pub profile: Profile,
     /// The size of the hint that the daemon keeps in memory for each point. `None` lets it choose.
     pub hint_bytes: Option<usize>,
+    /// On a cluster, how many of its shards hold the points. `None` takes all. It has no effect
+    /// elsewhere.
+    #[serde(rename = "shard_number")]
+    pub shards: Option<u32>,
     /// How the client encrypts it, which takes a [`Keyring`](crate::Keyring). With `None` it is
     /// oblivious: the daemon gets it in the clear, and hides it from the host.
     #[serde(skip)]
@@ -108,6 +112,7 @@ pub struct ImportProgress {
 
 impl ImportProgress {
     /// Progress within the named stage.
+    #[doc(hidden)]
     pub fn new(stage: impl Into<String>, fraction: f32) -> Self {
         Self {
             stage: stage.into(),

@@ -48,6 +48,7 @@ pub(crate) struct Guard {
 pub(crate) struct Proof {
     key_hash: [u8; 32],
     verified: Verified,
+    is_node: bool,
     ends: Instant,
     is_withdrawn: AtomicBool,
     tenants: Tenants,
@@ -94,7 +95,7 @@ impl Guard {
         given: &Endorsements,
     ) -> Result<Attested, ClientError> {
         let (mut stranger, nonce) = (Stranger::connect(endpoint).await?, channel::nonce());
-        let mut evidence = stranger.evidence(endpoint, nonce).await?;
+        let (mut evidence, role) = stranger.evidence(endpoint, nonce).await?;
         evidence.endorsements = given.clone().or(evidence.endorsements);
         let (session, now) = (stranger.session.clone(), SystemTime::now());
         let expected = session.report_data(&nonce);
@@ -103,12 +104,19 @@ impl Guard {
             url: endpoint.to_string(),
             cause,
         })?;
+        // Where the launch does not name the owner, a flag does, which the host may have set.
+        let launched = || hex::encode(verified.claims().host_data);
+        if role.owner.unwrap_or_else(launched) != hex::encode(self.policy.host_data()) {
+            let url = endpoint.to_string();
+            return Err(ClientError::ServesAnotherOwner { url });
+        }
         if self.policy.is_simulated() {
             tracing::warn!("the TEE of {endpoint} is SIMULATED: nothing keeps its host out");
         }
         let proof = Arc::new(Proof {
             key_hash: session.key_hash(),
             verified,
+            is_node: role.is_node,
             ends: Instant::now() + PROOF_LIFE,
             is_withdrawn: false.into(),
             tenants: Tenants::default(),
@@ -167,15 +175,22 @@ impl Stranger {
         &mut self,
         endpoint: &Endpoint,
         nonce: [u8; 32],
-    ) -> Result<Evidence, ClientError> {
+    ) -> Result<(Evidence, wire::Role), ClientError> {
         match self.ask(endpoint, nonce).await {
             Ok(wire::Attestation::Snp {
                 report,
                 certificates,
-            }) => Ok(Evidence {
-                report,
-                endorsements: certificates.into(),
-            }),
+                role,
+            }) => {
+                let endorsements = certificates.into();
+                Ok((
+                    Evidence {
+                        report,
+                        endorsements,
+                    },
+                    role,
+                ))
+            }
             Err(ClientError::Refused { message, .. }) => {
                 let message: String = message.chars().take(UNTRUSTED_CHARS_MAX).collect();
                 let (url, cause) = (endpoint.to_string(), format!("it says {message:?}"));

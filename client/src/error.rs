@@ -69,6 +69,28 @@ pub enum ClientError {
         "the policy's host_data names another owner than this key's; use the two that belong together"
     )]
     AnotherOwner,
+    /// The daemon runs an allowed image, but would take another owner's key, so nothing was sent.
+    #[error(
+        "{url} serves another owner than the policy's host_data names, and was sent nothing; have \
+         it started with that value as --owner"
+    )]
+    #[non_exhaustive]
+    ServesAnotherOwner {
+        /// The daemon's address.
+        url: String,
+    },
+    /// The daemon is not part of a cluster with the shards that have been seen from here.
+    #[error(
+        "the cluster was rolled back or replaced: it had {seen} shards, and {url} does not serve \
+         one of those; have the host bring it back, or run `sottovec accept-rollback`"
+    )]
+    #[non_exhaustive]
+    OtherShards {
+        /// The daemon's address.
+        url: String,
+        /// The number of shards that is pinned.
+        seen: u32,
+    },
     /// Heads cannot be read or stored, so a rollback could go unnoticed.
     #[error(
         "cannot keep a head in {path:?}: {cause}; repair it, or put the heads in another folder \

@@ -50,5 +50,9 @@ pub use error::ClientError;
 pub use files::{FileError, FileOptions, PointFile, Truth, Vectors};
 pub use recall::recall;
 pub use records::LookupOptions;
-pub use sottovec_attestation::Policy;
+pub use sottovec_attestation::{
+    Claims, Cpu, Endorsements, Policy, PolicyError, Product, Signer, Tcb, UnknownProduct,
+    VerifyError,
+};
+pub use sottovec_cryptoschemes::{Error as SchemeError, ErrorKind as SchemeErrorKind};
 pub use wire::UnlockOutcome;

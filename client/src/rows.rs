@@ -18,6 +18,7 @@ const SMALLEST_PAYLOAD_CLASS: usize = 256;
 
 /// One point. Secret, so it has no `Debug`.
 #[derive(Clone, Copy, PartialEq)]
+#[non_exhaustive]
 pub struct Row<'a> {
     /// Its id, or the row's number if the rows have none.
     pub id: PointId,
@@ -29,7 +30,21 @@ pub struct Row<'a> {
     pub sparse_vectors: &'a str,
 }
 
+impl<'a> Row<'a> {
+    /// With these two texts: the payload, and the sparse vectors.
+    #[doc(hidden)]
+    pub fn new(id: PointId, vector: &'a [f32], [payload, sparse_vectors]: [&'a str; 2]) -> Self {
+        Self {
+            id,
+            vector,
+            payload,
+            sparse_vectors,
+        }
+    }
+}
+
 /// What each row of one transfer holds.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub struct RowLayout {
     /// Whether a row starts with an id.
@@ -41,6 +56,7 @@ pub struct RowLayout {
 }
 
 /// A row that does not fit its layout.
+#[doc(hidden)]
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum RowError {
@@ -123,6 +139,7 @@ impl RowLayout {
 }
 
 /// Turns pieces of any length into rows.
+#[doc(hidden)]
 pub struct RowDecoder {
     layout: RowLayout,
     rows: u64,

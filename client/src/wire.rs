@@ -1,8 +1,7 @@
-//! What is said on an attested connection, for the client and the daemon alike.
-//!
-//! Inside the TLS it is HTTP/1.1, with the daemon's usual routes and three more. `docs/channel.md`
-//! describes it. Applications need nothing of this module.
+//! What the client and the daemon say to each other beside the HTTP API, mostly on an attested
+//! connection. `docs/channel.md` describes it. Applications need nothing of this module.
 
+mod cluster;
 mod heads;
 mod padding;
 mod records;
@@ -11,8 +10,14 @@ use hyper::header::HeaderName;
 use serde::{Deserialize, Serialize};
 use sottovec_attestation::Endorsements;
 
+pub use self::cluster::{
+    CLUSTER_PATH, ClusterMap, ENTRIES_PATH, Member, NODES_MAX, PADDED_TO_HEADER, PaddedTo,
+    SHARD_HEADER, SHARDS_MAX, Shard, TENANTS_PATH,
+};
 pub use self::heads::{HEAD_HEADER, Head, LOG_HEAD_HEADER, LogHead, TENANT_HEADER};
-pub use self::padding::{BODY_BYTES_MAX, LENGTH_HEADER, pad_reply_head, padded_json_bytes};
+pub use self::padding::{
+    BODY_BYTES_MAX, LENGTH_HEADER, pad_reply_head, padded_bytes, padded_json_bytes,
+};
 pub(crate) use self::padding::{pad_request_body, pad_request_head};
 pub use self::records::EvenlyCut;
 
@@ -52,7 +57,20 @@ pub enum Attestation {
         report: Vec<u8>,
         /// What the owner or else the host has supplied.
         certificates: Certificates,
+        /// What the daemon says of itself, which counts once the report has vouched for it.
+        #[serde(default)]
+        role: Role,
     },
+}
+
+/// How a daemon was started.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Role {
+    /// Whether it is a node of a cluster.
+    pub is_node: bool,
+    /// In hex, the only owner that can unlock it, unless that is its report's `host_data`.
+    pub owner: Option<String>,
 }
 
 /// [`Endorsements`], in hex. A part that is missing is empty.
@@ -104,6 +122,9 @@ pub struct Unlock {
     pub init: bool,
     /// Whether that goes for one that holds something else, too.
     pub format: bool,
+    /// The shards of a cluster that is to be made.
+    #[serde(default)]
+    pub shards: Option<u32>,
     /// For the daemon to pass on to other clients.
     pub certificates: Certificates,
 }

@@ -40,6 +40,16 @@ pub struct Collection {
     history: Arc<Published>,
     /// Weak, so that a handle that is left over keeps neither memory nor the volume.
     live: Weak<Live>,
+    padding: Padding,
+}
+
+/// The least that an upsert or an update by ids shows the host, whatever it holds.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Padding {
+    /// The points that it names.
+    pub points: usize,
+    /// Its largest payload, with the sparse vectors.
+    pub payload_bytes: usize,
 }
 
 /// The state of a collection.
@@ -92,7 +102,16 @@ impl Collection {
             backlog: Arc::clone(&live.engine.backlog),
             history: Arc::clone(&live.engine.history),
             live: Arc::downgrade(live),
+            padding: Padding::default(),
         }
+    }
+
+    /// A handle whose writes are padded, and so may name no point at all. A shard's part of a write
+    /// then tells nothing of where the ids belong.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn padded(self, padding: Padding) -> Self {
+        Self { padding, ..self }
     }
 
     /// The number that stands for this collection in logs.
@@ -135,6 +154,7 @@ impl Collection {
 
     /// What a reply must be padded by. Take them after the read, which may have had to wake the
     /// collection. This does not touch the disk.
+    #[doc(hidden)]
     pub fn bounds(&self) -> Bounds {
         let backlog = lock(&self.backlog);
         Bounds {
@@ -160,7 +180,8 @@ impl Collection {
 
     /// Stores the points, in place of any with their ids. If an id repeats, the last counts.
     pub fn upsert(&self, points: &[Point]) -> Result<(), Error> {
-        let write = Write::upsert(&self.layout, points)?;
+        let (count, class) = self.shown(points.len(), PayloadClass::default())?;
+        let write = Write::padded_upsert(&self.layout, points, count, class)?;
         self.loaded()?.write(write)
     }
 
@@ -301,7 +322,14 @@ impl Collection {
     ) -> Result<(), Error> {
         check_id_count(ids.len())?;
         self.status.check_readable()?;
-        (self.loaded()?).rewrite(|engine| engine.update(ids, class, &change))
+        let shown = self.shown(ids.len(), class)?;
+        (self.loaded()?).rewrite(|engine| engine.update(ids, shown, &change))
+    }
+
+    /// The number of points and the payload class of a write, with its padding.
+    fn shown(&self, points: usize, class: PayloadClass) -> Result<(usize, PayloadClass), Cause> {
+        let least = PayloadClass::holding(self.padding.payload_bytes)?;
+        Ok((points.max(self.padding.points), class.max(least)))
     }
 
     fn hand_in(&self, checked: Result<(), Cause>, task: Task) -> Ticket {

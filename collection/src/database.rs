@@ -9,6 +9,7 @@ use sottovec_disk::{Change, Head, Volume, VolumeKey};
 use crate::error::Cause;
 use crate::registry::Registry;
 use crate::storage::{OWNER, Storage};
+use crate::stored::Inventory;
 use crate::tenants::Tenants;
 use crate::{ApiKey, Error, Namespace, Options, Quota, Tenant, TenantInfo, backup};
 
@@ -28,7 +29,10 @@ impl Database {
     /// Opens a volume. Its own collections then load in the background, and a tenant's once its key
     /// has been presented.
     pub fn open_with(volume: Volume, options: &Options) -> Result<Self, Error> {
-        let (storage, mut inventory) = Storage::open(volume, options)?;
+        Self::of(Storage::open(volume, options)?)
+    }
+
+    pub(crate) fn of((storage, mut inventory): (Arc<Storage>, Inventory)) -> Result<Self, Error> {
         let collections = inventory.take_collections(OWNER);
         let tenants = Tenants::open(&storage, inventory)?;
         let own = Namespace(Registry::open(storage, &collections)?);
@@ -70,7 +74,19 @@ impl Database {
 
     /// Adds a tenant, durably, and returns its first key. Nothing keeps that key.
     pub fn add_tenant(&self, name: &str, quota: &Quota) -> Result<ApiKey, Error> {
-        Ok(self.tenants.add(name, *quota)?)
+        let key = ApiKey::generate();
+        self.add_tenant_with_key(name, quota, &key).map(|()| key)
+    }
+
+    /// The same under a given key, for a tenant that has a place on several shards.
+    #[doc(hidden)]
+    pub fn add_tenant_with_key(
+        &self,
+        name: &str,
+        quota: &Quota,
+        key: &ApiKey,
+    ) -> Result<(), Error> {
+        Ok(self.tenants.add(name, *quota, key)?)
     }
 
     /// The tenants, in the order of their names.
@@ -84,6 +100,7 @@ impl Database {
     }
 
     /// The number of tenants. This does not touch the disk, or copy their list.
+    #[doc(hidden)]
     pub fn tenant_count(&self) -> usize {
         self.tenants.count()
     }

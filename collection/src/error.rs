@@ -269,6 +269,7 @@ pub(crate) enum Cause {
 impl Error {
     /// Whether it came from what is stored, such as a point that does not exist. The disk saw the
     /// same as for a success, so a log or a metric must show the same too.
+    #[doc(hidden)]
     pub fn depends_on_data(&self) -> bool {
         matches!(*self.0, Cause::ByStoredData(_))
     }

@@ -49,6 +49,7 @@ impl Export {
 
     /// The most that a point's payload and sparse vectors take together. Whatever leaves the
     /// machine should be padded to it.
+    #[doc(hidden)]
     pub fn payload_class(&self) -> usize {
         self.payload_class.bytes()
     }

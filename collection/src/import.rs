@@ -172,6 +172,14 @@ impl Import {
         Ok(self.take(point.id.into(), &mut vector.clone(), attachment)?)
     }
 
+    /// Takes a row that counts as one of the points announced, and stores nothing.
+    #[doc(hidden)]
+    pub fn push_padding(&mut self) -> Result<(), Error> {
+        let mut zeros = vec![0.0; self.layout.dimension()];
+        self.check(&zeros)?;
+        Ok(self.take(StoredId::NONE, &mut zeros, Attachment::default())?)
+    }
+
     /// A way to watch or cancel this import from another thread.
     pub fn monitor(&self) -> ImportMonitor {
         self.monitor.clone()
@@ -242,8 +250,8 @@ impl Import {
         let delta = std::mem::replace(&mut self.delta, next);
         let merge = Merge {
             old: &old,
-            is_dead: &|_, id| delta.position_of(id).is_some(),
-            new_points: delta.latest_rows().collect(),
+            is_dead: &|_, id| id != StoredId::NONE && delta.position_of(id).is_some(),
+            new_points: (delta.latest_rows().filter(|row| row.id != StoredId::NONE)).collect(),
             overlay: &Overlay::default(),
             plan,
             storage: &self.claim.registry.storage,

@@ -10,12 +10,11 @@
 //! the vectors, ids or payloads, the query, the hits, what a filter says or how many points it
 //! matches, whether two queries are alike, or whether an id exists. Timing is not hidden.
 //!
-//! A [`Database`] has a [`Namespace`] of its own, and one for each [`Tenant`]. A namespace also
-//! keeps [`OpaqueCollection`]s, for data that its client has encrypted.
+//! A [`Database`] has a [`Namespace`] of its own, and one for each [`Tenant`].
 //!
 //! ```
 //! use sottovec_collection::{Database, Metric, Point, PointId, Query, Settings};
-//! use sottovec_disk::{Device, DeviceOptions, Volume, VolumeKey};
+//! use sottovec_collection::{Device, DeviceOptions, Volume, VolumeKey};
 //!
 //! # let folder = tempfile::tempdir()?;
 //! let path = folder.path().join("volume");
@@ -53,6 +52,7 @@ mod heads;
 mod import;
 mod listed;
 mod live;
+mod machine;
 mod member;
 mod merge;
 mod namespace;
@@ -77,7 +77,7 @@ mod ticket;
 
 use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 
-pub use collection::{Bounds, Collection, FieldIndex, Info};
+pub use collection::{Collection, FieldIndex, Info};
 pub use contents::MAX_REPLY_BYTES;
 pub use database::Database;
 pub use error::{Error, ErrorKind};
@@ -85,10 +85,7 @@ pub use export::Export;
 pub use filter::Filter;
 pub use heads::LogHead;
 pub use import::Import;
-pub use namespace::{AnyCollection, Namespace};
-// For the daemon's tables of ciphertext. Applications need none of these.
-#[doc(hidden)]
-pub use opaque::{Checked, Loaded, MAX_HEADER_BYTES, MAX_RECORD_BYTES, OpaqueCollection, Replica};
+pub use namespace::Namespace;
 pub use options::Options;
 pub use payload::{Document, FieldPath, MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH, Patch, Selector};
 pub use point::{Point, PointId, VectorUpdate};
@@ -97,8 +94,18 @@ pub use query::{Hit, MAX_EFFORT, MAX_LIMIT, Mmr, Query};
 pub use reading::{MAX_SCROLL_LIMIT, Page, Retrieval, Scroll};
 pub use settings::{Profile, Settings};
 pub use sottovec_annsearch::Metric;
+pub use sottovec_disk::{Contents, Device, DeviceOptions, DiskError, Head, Volume, VolumeKey};
 pub use tenants::{ApiKey, Quota, Tenant, TenantInfo};
 pub use ticket::Ticket;
+
+// For the daemon. Applications need none of these.
+#[doc(hidden)]
+pub use {
+    collection::{Bounds, Padding},
+    machine::Machine,
+    namespace::AnyCollection,
+    opaque::{Checked, Loaded, MAX_HEADER_BYTES, MAX_RECORD_BYTES, OpaqueCollection, Replica},
+};
 
 /// Locks a mutex whose data is valid after every single statement, so a panic cannot spoil it.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

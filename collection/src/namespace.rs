@@ -50,7 +50,7 @@ impl Namespace {
         self.0.names()
     }
 
-    /// The collection of this name, unless it is opaque. This does not touch the disk.
+    /// The collection of this name, unless its client encrypts it. This does not touch the disk.
     pub fn collection(&self, name: &str) -> Result<Collection, Error> {
         match self.find(name)? {
             AnyCollection::Oblivious(collection) => Ok(collection),
@@ -59,6 +59,7 @@ impl Namespace {
     }
 
     /// The collection of this name, of whichever kind. This does not touch the disk.
+    #[doc(hidden)]
     pub fn find(&self, name: &str) -> Result<AnyCollection, Error> {
         match self.0.get(name)? {
             Some(Member::Oblivious(live)) => Ok(AnyCollection::Oblivious(Collection::of(&live))),
@@ -78,6 +79,7 @@ impl Namespace {
     }
 
     /// Makes an opaque collection with no records, durably. Its header never changes.
+    #[doc(hidden)]
     pub fn create_opaque(&self, name: &str, header: &[u8]) -> Result<OpaqueCollection, Error> {
         let claim = Claim::new(&self.0, name, false)?;
         let manifest = Manifest {
@@ -91,6 +93,7 @@ impl Namespace {
     /// Starts to load the opaque collections in the background: the large ones, and the small ones
     /// while memory is plentiful. [`Database::is_ready`](crate::Database::is_ready) then waits for
     /// them. Otherwise each loads when it is first used.
+    #[doc(hidden)]
     pub fn preload<R: Replica>(&self) {
         self.0.warm_up_opaque::<R>();
     }

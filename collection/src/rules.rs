@@ -1,15 +1,23 @@
 //! What requests mean, and their limits, apart from any collection.
 //!
-//! The proxy answers the same requests about collections that only it can read, and has to answer
+//! The proxy answers the same requests about encrypted and sharded collections, and has to answer
 //! them alike. Applications need nothing of this module.
 
 pub use crate::engine::mmr::pick as pick_by_mmr;
 use crate::error::Cause;
-use crate::{Error, Patch, Point, PointId, Query, VectorUpdate, point, reading, settings};
+use crate::{
+    Error, Patch, Point, PointId, Query, Settings, VectorUpdate, point, reading, settings,
+};
 
 /// Checks that a collection can have this name.
 pub fn check_name(name: &str) -> Result<(), Error> {
     Ok(settings::check_name(name)?)
+}
+
+/// Checks that a collection can have these settings.
+pub fn check_settings(settings: &Settings) -> Result<(), Error> {
+    settings.payload_class()?;
+    Ok(settings.layout(0).map(drop)?)
 }
 
 /// Checks a search, and gives the number of nearest points that it must find.
@@ -49,4 +57,9 @@ pub fn no_such_point(id: PointId) -> Error {
 /// The error for a request that needs this collection.
 pub fn no_such_collection(name: &str) -> Error {
     Cause::NotFound(name.into()).into()
+}
+
+/// The error for a request that would make a second collection of this name.
+pub fn name_taken(name: &str) -> Error {
+    Cause::AlreadyExists(name.into()).into()
 }

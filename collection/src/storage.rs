@@ -10,7 +10,7 @@ use sottovec_disk::{Change, LogWriter, Scratch, StreamWriter, Streams, Volume, V
 use crate::budget::Budget;
 use crate::error::Cause;
 use crate::stored::Inventory;
-use crate::{Options, try_lock};
+use crate::{Machine, Options, try_lock};
 
 /// The number of the tenant that a database's own collections belong to.
 pub(crate) const OWNER: u32 = 0;
@@ -42,18 +42,28 @@ struct Common {
 impl Storage {
     /// The owner's storage, and all that the volume holds.
     pub(crate) fn open(volume: Volume, options: &Options) -> Result<(Arc<Self>, Inventory), Cause> {
-        let (inventory, volume) = (Inventory::gather(volume.list())?, Arc::new(volume));
+        let machine = Machine::new(volume, options);
+        Self::of_streams(machine.volume.clone(), machine.volume.key(), &machine)
+    }
+
+    /// The same for any streams.
+    pub(crate) fn of_streams(
+        streams: Arc<dyn Streams>,
+        key: &VolumeKey,
+        machine: &Machine,
+    ) -> Result<(Arc<Self>, Inventory), Cause> {
+        let inventory = Inventory::gather(streams.list())?;
         let storage = Self {
             tenant: OWNER,
-            key: volume.key().clone(),
-            budget: Budget::new(options.memory_budget_bytes(), volume.capacity_bytes()),
+            key: key.clone(),
+            budget: Arc::clone(&machine.budget),
             common: Arc::new(Common {
-                streams: volume.clone(),
+                streams,
                 turn_to_load: Mutex::default(),
                 last_number: inventory.last_number.into(),
             }),
-            scratch: volume,
-            options: options.clone(),
+            scratch: machine.volume.clone(),
+            options: machine.options.clone(),
             is_closing: false.into(),
             is_fenced: RwLock::default(),
         };

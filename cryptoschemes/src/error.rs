@@ -36,11 +36,13 @@ pub enum ErrorKind {
 
 impl Error {
     /// Carries a failure of the caller's own through this crate.
+    #[doc(hidden)]
     pub fn external(cause: impl Into<External>) -> Self {
         Cause::External(cause.into()).into()
     }
 
     /// Gives back what [`external`](Self::external) was given, if it is of this type.
+    #[doc(hidden)]
     pub fn downcast<E: std::error::Error + 'static>(self) -> Result<E, Self> {
         match self.0 {
             Cause::External(cause) => cause.downcast().map(|own| *own).map_err(Self::external),

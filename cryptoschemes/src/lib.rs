@@ -29,6 +29,11 @@
 //! assert!((hits[0].score - 1.0).abs() < 1e-3);
 //! # Ok::<(), sottovec_cryptoschemes::Error>(())
 //! ```
+//!
+//! This crate is internal to sottovec. Only what `sottovec-collection` or `sottovec-client` re-exports
+//! is kept from release to release.
+
+#![cfg_attr(doc, doc(hidden))]
 
 #[doc(hidden)]
 pub mod accelerator;

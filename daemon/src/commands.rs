@@ -13,6 +13,7 @@ pub(crate) mod fetch_certs;
 mod file_arguments;
 pub(crate) mod import;
 pub(crate) mod keys;
+mod node_arguments;
 mod output_file;
 pub(crate) mod owner;
 pub(crate) mod pir;
@@ -33,6 +34,7 @@ use anyhow::{Context, Result};
 use self::backend_name::BackendName;
 use self::daemon_arguments::{DaemonArguments, InsecureFlag};
 use self::file_arguments::FileArguments;
+pub(crate) use self::node_arguments::NodeArguments;
 use self::upstream_arguments::UpstreamArguments;
 
 /// Runs a client's work on this thread alone, which leaves the other cores to the daemon.

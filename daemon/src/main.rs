@@ -5,11 +5,14 @@
 #![deny(unsafe_code)]
 
 mod allocator;
+mod cluster;
 mod commands;
 mod crl;
 mod gpu;
 mod home;
 mod key_file;
+#[cfg(feature = "cluster")]
+mod node;
 mod pace;
 mod proxy;
 mod routes;

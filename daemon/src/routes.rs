@@ -10,16 +10,17 @@ mod body;
 mod caller;
 mod ciphertext;
 mod download;
+mod entries;
 mod export;
 pub(crate) mod heads;
 mod health;
-mod import;
-mod json;
+pub(crate) mod import;
+pub(crate) mod json;
 mod metrics;
 pub(crate) mod qdrant;
 mod rate;
 pub(crate) mod reply;
-mod rows;
+pub(crate) mod rows;
 mod shares;
 mod tenants;
 mod tuning;
@@ -42,10 +43,11 @@ use self::account::Accounts;
 pub(crate) use self::body::RequestBody;
 use self::caller::Caller;
 pub(crate) use self::caller::PointBytes;
+pub(crate) use self::metrics::METRICS_FORMAT;
 use self::reply::Refusal;
 pub(crate) use self::shares::BLOCKING_THREADS_MAX;
 use self::shares::Resources;
-pub(crate) use self::tenants::parse_new_key;
+pub(crate) use self::tenants::{api_key, parse_new_key};
 pub(crate) use self::tuning::parse_effort;
 
 /// What the handlers share.
@@ -59,6 +61,7 @@ struct Daemon {
     scoring: ciphertext::Scoring,
     /// Turns true when the daemon is told to stop.
     stopping: watch::Receiver<bool>,
+    is_shard: bool,
 }
 
 /// What the routes need of the server that they run on.
@@ -70,6 +73,8 @@ pub(crate) struct Hosting {
     pub(crate) stopping: watch::Receiver<bool>,
     /// For scoring ciphertext, and nothing else.
     pub(crate) gpu: Option<Gpu>,
+    /// Whether the database is a shard of a cluster, whose client is a proxy.
+    pub(crate) is_shard: bool,
 }
 
 pub(crate) fn router(
@@ -86,10 +91,15 @@ pub(crate) fn router(
         requests: metrics::Requests::default(),
         scoring: ciphertext::Scoring::new(hosting.gpu),
         stopping: hosting.stopping,
+        is_shard: hosting.is_shard,
     });
+    let of_shard = match hosting.is_shard {
+        true => entries::routes().merge(tenants::shard_routes()),
+        false => Router::new(),
+    };
     let open = (health::routes().merge(qdrant::open_routes()))
         .method_not_allowed_fallback(qdrant::no_route);
-    let behind_key = (own_routes().merge(qdrant::routes()))
+    let behind_key = (own_routes().merge(qdrant::routes()).merge(of_shard))
         .fallback(qdrant::no_route)
         .method_not_allowed_fallback(qdrant::no_route)
         .layer(from_fn(heads::check_log))

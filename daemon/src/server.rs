@@ -98,6 +98,7 @@ impl Server {
             connections: self.connections.max(),
             stopping: self.stopping.subscribe(),
             gpu: self.gpu.clone(),
+            is_shard: false,
         }
     }
 

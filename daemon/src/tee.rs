@@ -3,6 +3,7 @@
 //! On an attested connection anyone may ask for one report, and the owner may unlock. All other
 //! requests go to the usual routes, once there is a volume and it has what their heads stand for.
 
+mod opened;
 mod padding;
 mod probes;
 mod unlock;
@@ -15,16 +16,19 @@ use anyhow::{Context, Result};
 use axum::extract::Request;
 use axum::http::Method;
 use axum::response::Response;
+use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use sottovec_attestation::channel::{Identity, Session};
 use sottovec_attestation::guest::{Reporter, Tee, TeeError};
 use sottovec_attestation::{Endorsements, Report};
-use sottovec_client::wire::{self, HEAD_HEADER};
+use sottovec_client::wire::{self, HEAD_HEADER, UnlockOutcome};
+use sottovec_disk::{Head, VolumeKey};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 use zeroize::Zeroizing;
 
+pub(crate) use self::opened::{Opened, check_key, locked};
 pub(crate) use self::vault::Vault;
 use crate::pace::STALL_LIMIT;
 use crate::routes::reply::{Refusal, Stopwatch, respond};
@@ -42,18 +46,55 @@ const MESSAGE_WAIT_MAX: Duration = Duration::from_secs(10);
 const ATTEST_BYTES_MAX: usize = 1 << 10;
 const UNLOCKS_AT_ONCE_MAX: usize = 16;
 
+/// What waits behind a [`Gate`] for its key: a volume, or a node's place in a cluster.
+pub(crate) trait Keeper: Send + Sync {
+    fn is_node(&self) -> bool;
+
+    fn is_locked(&self) -> bool;
+
+    /// It stays locked unless what it holds descends from `seen`. This waits for I/O.
+    fn open(&self, key: &VolumeKey, seen: &Head, terms: Terms) -> Result<UnlockOutcome, Refusal>;
+
+    /// The head for the gate's own replies, if that descends from `seen`.
+    fn head_after(&self, seen: &Head) -> Option<Head>;
+
+    /// Answers a client that has seen this head.
+    fn serve(&self, request: Request, seen: Head) -> BoxFuture<'_, Response>;
+
+    /// Answers `GET /readyz` for the host.
+    fn probe(&self, request: Request) -> BoxFuture<'_, Response>;
+}
+
+/// What the owner allows if there is no volume or cluster yet.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    pub(crate) may_create: bool,
+    pub(crate) may_overwrite: bool,
+    pub(crate) shards: Option<u32>,
+}
+
+/// What a [`Gate`] is started with, beside its TEE.
+#[derive(Clone, Copy)]
+pub(crate) struct Launch {
+    pub(crate) is_simulated: bool,
+    /// The pause after each report.
+    pub(crate) pace: Duration,
+    /// Takes the place of the launch's `host_data`. Every client is told.
+    pub(crate) owner: Option<[u8; 32]>,
+}
+
 pub(crate) struct Gate {
     identity: Identity,
     reporter: Reporter,
     is_simulated: bool,
-    /// Names the owner, as the host did at the launch.
-    host_data: [u8; 32],
+    /// As the host named it.
+    owner: [u8; 32],
     /// From the host's table, which is empty on many hosts.
     offered: Endorsements,
     /// From the owner.
     uploaded: Mutex<Endorsements>,
     unlocks: Semaphore,
-    vault: Arc<Vault>,
+    keeper: Arc<dyn Keeper>,
 }
 
 /// One attested connection.
@@ -64,27 +105,31 @@ struct Visit {
 }
 
 impl Gate {
-    /// Spends one report, to learn who the owner is. `pace` is the pause after each later one.
+    /// Spends one report, to learn who the owner is.
     pub(crate) fn new(
         mut tee: Box<dyn Tee>,
-        is_simulated: bool,
-        pace: Duration,
-        vault: Arc<Vault>,
+        launch: Launch,
+        keeper: Arc<dyn Keeper>,
     ) -> Result<Self> {
         let evidence = tee.evidence(&[0; 64])?;
         let report = Report::parse(&evidence.report).context("cannot read the VM's own report")?;
-        let host_data = *report.host_data();
-        tracing::info!("locked, for the owner {}", hex::encode(host_data));
+        let owner = launch.owner.unwrap_or(*report.host_data());
+        tracing::info!("locked, for the owner {}", hex::encode(owner));
         Ok(Self {
             identity: Identity::generate(),
-            reporter: Reporter::start(tee, pace),
-            is_simulated,
-            host_data,
+            reporter: Reporter::start(tee, launch.pace),
+            is_simulated: launch.is_simulated,
+            owner,
             offered: evidence.endorsements,
             uploaded: Mutex::default(),
             unlocks: Semaphore::new(UNLOCKS_AT_ONCE_MAX),
-            vault,
+            keeper,
         })
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(crate) fn owner(&self) -> &[u8; 32] {
+        &self.owner
     }
 
     async fn answer(&self, visit: &Visit, request: Request) -> Response {
@@ -95,16 +140,9 @@ impl Gate {
         let mut response = match (request.method(), request.uri().path()) {
             (&Method::POST, wire::ATTEST_PATH) => respond(self.attest(visit, request)).await,
             (&Method::PUT, wire::UNLOCK_PATH) => respond(self.unlock(visit, request, head)).await,
-            // The head comes before the API key, which a rollback may have revived or undone.
-            _ => match self.vault.routes(&head) {
-                Ok(router) => server::route(router, request).await,
-                Err(refusal) => refuse(request, &refusal),
-            },
+            _ => return padding::pad(self.keeper.serve(request, head).await),
         };
-        // The client takes this head in place of its own, so it must descend from that.
-        if let Some(own) = self.vault.head_after(&head) {
-            (response.headers_mut()).insert(HEAD_HEADER, heads::on_wire(own).into());
-        }
+        stamp(&mut response, self.keeper.head_after(&head));
         padding::pad(response)
     }
 
@@ -130,6 +168,10 @@ impl Gate {
         Ok(wire::Attestation::Snp {
             report: evidence.report,
             certificates: self.uploaded().clone().or(evidence.endorsements).into(),
+            role: wire::Role {
+                is_node: self.keeper.is_node(),
+                owner: Some(hex::encode(self.owner)),
+            },
         })
     }
 
@@ -163,7 +205,13 @@ impl Site for Gate {
     }
 }
 
-fn refuse(request: Request, refusal: &Refusal) -> Response {
+/// The client takes this head in place of its own, so it must descend from that.
+pub(crate) fn stamp(response: &mut Response, head: Option<Head>) {
+    let header = head.map(|head| (HEAD_HEADER, heads::on_wire(head).into()));
+    response.headers_mut().extend(header);
+}
+
+pub(crate) fn refuse(request: Request, refusal: &Refusal) -> Response {
     drop(RequestBody::of(request));
     Stopwatch::start().failure(refusal)
 }

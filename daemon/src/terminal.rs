@@ -96,6 +96,24 @@ fn animate(bar: ProgressBar, label: &'static str, template: &str) -> ProgressBar
     bar
 }
 
+/// Warnings of which a repeat is not logged, so that one fault does not fill the log.
+#[derive(Default)]
+pub(crate) struct Troubles(String);
+
+impl Troubles {
+    pub(crate) fn warn(&mut self, message: &str) {
+        if self.0 != message {
+            tracing::warn!("{}", printable(message));
+            self.0 = message.into();
+        }
+    }
+
+    /// The fault has passed, so it is news if it returns.
+    pub(crate) fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::printable;

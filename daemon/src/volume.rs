@@ -97,6 +97,34 @@ impl VolumeArguments {
         self.open_device(&given_or_at_home(self.volume.as_deref(), DEFAULT_VOLUME)?)
     }
 
+    /// For a node of a cluster, which keeps only ORAMs here. Nothing is sealed with the volume's key,
+    /// which only tells such a volume from one that holds data.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn open_scratch(&self) -> Result<Volume> {
+        ensure!(
+            self.key_file.is_none(),
+            "--key-file does not go with --tee; pass it to `sottovec unlock`"
+        );
+        let path = given_or_at_home(self.volume.as_deref(), DEFAULT_VOLUME)?;
+        let key = sottovec_disk::VolumeKey::from_bytes(*b"sottovec 1 scratch: nothing kept");
+        let device = self.open_device(&path)?;
+        match Volume::inspect(&device).with_context(|| format!("cannot read {path:?}"))? {
+            Contents::Blank => {}
+            Contents::Volume if Volume::open(device.clone(), &key).is_ok() => {}
+            Contents::Volume | Contents::Overwritten => bail!(
+                "{path:?} holds a sottovec volume, which a node would destroy; name another with \
+                 --volume"
+            ),
+            _ => ensure!(
+                self.format,
+                "{path:?} holds something other than a node's ORAMs; name another with --volume, or \
+                 pass --format to destroy what it holds"
+            ),
+        }
+        tracing::info!("keeping ORAMs on {path:?}, using {}", device.io_path());
+        Volume::format(device, &key).with_context(|| format!("cannot format {path:?}"))
+    }
+
     fn open_device(&self, path: &Path) -> Result<Device> {
         let mut options = DeviceOptions::default();
         options.max_file_bytes = self.volume_size;

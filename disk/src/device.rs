@@ -82,16 +82,19 @@ impl Device {
     }
 
     /// The way that I/O takes.
+    #[doc(hidden)]
     pub fn io_path(&self) -> IoPath {
         self.medium.io_path()
     }
 
     /// The smallest unit that can be read.
+    #[doc(hidden)]
     pub fn sector_bytes(&self) -> usize {
         self.medium.sector_bytes()
     }
 
     /// Records what the host sees of this device until the recorder is dropped.
+    #[doc(hidden)]
     pub fn record(&self) -> Recorder {
         self.tap.attach()
     }

@@ -61,6 +61,34 @@ pub enum DiskError {
     ArchiveKey,
     #[error("the backup's transfer broke off: {0}; try again")]
     Archive(io::Error),
+    #[error("the object store failed: {0}; check that it is up, and its address and keys")]
+    Store(String),
+    #[error(
+        "the object store cannot fence off a node that has lost its shard: {0}; use one that \
+         honours If-None-Match and If-Match"
+    )]
+    UnfitStore(&'static str),
+    #[error(
+        "the store holds objects of another cluster, or of one whose first catalogue is missing; \
+         restore that, or name an empty prefix"
+    )]
+    StoreInUse,
+    #[error("the object {0:?} is missing from the store; restore it from a copy")]
+    ObjectMissing(String),
+    #[error(
+        "the shard was rolled back: its catalogue has {found} commits, and the store has objects \
+         that were made after {seen}; restore its latest catalogue, or all its objects as of one time"
+    )]
+    OldCatalogue { found: u64, seen: u64 },
+    #[error(
+        "another node has taken the shard, or a write to the store has failed; try again once it \
+         has been reopened"
+    )]
+    Fenced,
+    #[error("a shard can list {0} streams; drop some collections, or give them fewer shards")]
+    TooManyStreams(usize),
+    #[error("a shard in an object store has no backups; copy its objects")]
+    NotOnAVolume,
     #[error("cannot allocate {0} bytes of I/O buffers; free some memory")]
     OutOfMemory(usize),
     #[error("cannot {action} the volume: {cause}; check the disk and the kernel's log")]
@@ -75,7 +103,10 @@ impl DiskError {
     pub fn is_out_of_room(&self) -> bool {
         matches!(
             self,
-            Self::Full { .. } | Self::FileSystemFull { .. } | Self::OutOfMemory(_)
+            Self::Full { .. }
+                | Self::FileSystemFull { .. }
+                | Self::OutOfMemory(_)
+                | Self::TooManyStreams(_)
         )
     }
 

@@ -27,6 +27,7 @@ impl VolumeKey {
     }
 
     /// Seals this key under `secret`, which must be random: nothing here slows down guessing.
+    #[doc(hidden)]
     pub fn wrap(&self, secret: &[u8; 32]) -> WrappedKey {
         let (salt, mut sealed) = (Salt::random(), [0; SEALED_KEY_BYTES]);
         sealed[..32].copy_from_slice(self.as_bytes());
@@ -42,6 +43,7 @@ impl VolumeKey {
         let info: &[u8] = match purpose {
             Purpose::KeyCheck => b"sottovec 1 key check",
             Purpose::Root => b"sottovec 1 root",
+            Purpose::Catalogue => b"sottovec 1 catalogue",
             Purpose::Stream => b"sottovec 1 stream",
             Purpose::Log => b"sottovec 1 log",
             Purpose::Archive => b"sottovec 1 archive",
@@ -104,6 +106,7 @@ fn wrapping_cipher(secret: &[u8; 32], salt: &Salt) -> Cipher {
 pub(crate) enum Purpose {
     KeyCheck,
     Root,
+    Catalogue,
     Stream,
     Log,
     Archive,

@@ -7,12 +7,18 @@
 //! - [`Scratch`] extents are fast and forgotten at a restart. Their user seals what it writes.
 //!
 //! `docs/format.md` gives the byte layout and what is assumed of the disk.
+//!
+//! This crate is internal to sottovec. Only what `sottovec-collection` or `sottovec-client` re-exports
+//! is kept from release to release.
+
+#![cfg_attr(doc, doc(hidden))]
 
 mod allocator;
 mod archive;
 mod arena;
 #[cfg(feature = "nonce-audit")]
 mod audit;
+mod bucket;
 mod cipher;
 mod device;
 mod error;
@@ -27,6 +33,9 @@ mod volume;
 pub use archive::{ArchiveReader, ArchiveWriter, is_archive};
 #[cfg(feature = "nonce-audit")]
 pub use audit::audit_nonces;
+pub use bucket::{
+    Bucket, BucketError, BucketFault, Condition, Listing, Object, Shard, ShardId, SimBucket, Store,
+};
 pub use cipher::{Cipher, Forged, Nonce, TAG_BYTES};
 pub use device::recorder::{IoEvent, IoKind, Recorder};
 pub use device::sim::{Fault, SimDisk};

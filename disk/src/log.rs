@@ -3,8 +3,12 @@
 //! A last record that a power cut tore looks just like one that the host damaged, and only the
 //! first may be dropped. So a log's first page holds a *mark*, the number of records that are known
 //! to be durable, which is rewritten after each sync. A bad record below the mark is damage.
+//!
+//! In an object store each record is an object, which cannot be torn, and there is no mark.
 
+use crate::bucket::Appending;
 use crate::key::Purpose;
+use crate::stream::Place;
 use crate::{Cipher, DiskError, IoQueue, Nonce, PAGE_BYTES, Stream, TAG_BYTES};
 
 const TRANSFER_BYTES: usize = 256 << 10;
@@ -31,6 +35,8 @@ pub struct LogWriter {
     end: u64,
     /// Set while an append is under way, so that nothing can follow a failed one.
     failed: bool,
+    /// `None` on a volume.
+    objects: Option<Appending>,
 }
 
 impl LogWriter {
@@ -39,16 +45,24 @@ impl LogWriter {
         (2 * FIELD_BYTES + text_bytes + TAG_BYTES).next_multiple_of(PAGE_BYTES) as u64
     }
 
-    pub(crate) fn new(stream: Stream) -> Result<Self, DiskError> {
-        let writer = Self {
+    pub(crate) fn on_extent(stream: Stream) -> Result<Self, DiskError> {
+        let writer = Self::new(stream, None);
+        writer.write_mark().map(|()| writer)
+    }
+
+    pub(crate) fn of_objects(stream: Stream, objects: Appending) -> Self {
+        Self::new(stream, Some(objects))
+    }
+
+    fn new(stream: Stream, objects: Option<Appending>) -> Self {
+        Self {
             cipher: stream.cipher(Purpose::Log),
             stream,
             records: 0,
             end: PAGE_BYTES as u64,
             failed: false,
-        };
-        writer.write_mark()?;
-        Ok(writer)
+            objects,
+        }
     }
 
     /// The log, to list or to read.
@@ -73,8 +87,6 @@ impl LogWriter {
         if std::mem::replace(&mut self.failed, true) {
             return Err(DiskError::ReadOnly);
         }
-        self.stream.extent.space().check_writable()?;
-
         let pages = (bytes / PAGE_BYTES as u64) as u32;
         let mut record = Vec::with_capacity(bytes as usize);
         record.extend([pages, length].map(u32::to_le_bytes).as_flattened());
@@ -82,14 +94,24 @@ impl LogWriter {
         record.resize(bytes as usize, 0);
         let nonce = record_nonce(self.records, pages);
         self.cipher.seal(nonce, &mut record[FIELD_BYTES..]);
-        self.write(self.end, &record)?;
-        self.stream.extent.space().sync()?;
 
-        (self.records, self.end) = (self.records + 1, self.end + bytes);
-        // The next sync will cover the mark. If it is lost before then, it only lags.
-        self.write_mark()?;
+        let offset = self.end;
+        (self.records, self.end) = (self.records + 1, offset + bytes);
+        match &self.objects {
+            Some(objects) => objects.append(&record)?,
+            None => self.write_record(offset, &record)?,
+        }
         self.failed = false;
         Ok(())
+    }
+
+    fn write_record(&self, offset: u64, record: &[u8]) -> Result<(), DiskError> {
+        let space = self.stream.extent().space();
+        space.check_writable()?;
+        self.write(offset, record)?;
+        space.sync()?;
+        // The next sync will cover the mark. If it is lost before then, it only lags.
+        self.write_mark()
     }
 
     fn write_mark(&self) -> Result<(), DiskError> {
@@ -97,12 +119,12 @@ impl LogWriter {
         page[..FIELD_BYTES].copy_from_slice(&self.records.to_le_bytes());
         let sealed = &mut page[FIELD_BYTES..MARK_BYTES];
         self.cipher.seal(mark_nonce(self.records), sealed);
-        let _mark = self.stream.extent.lock_mark();
+        let _mark = self.stream.extent().lock_mark();
         self.write(0, &page)
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), DiskError> {
-        let mut queue = IoQueue::new(&self.stream.extent, [bytes.len().min(TRANSFER_BYTES)])?;
+        let mut queue = IoQueue::new(self.stream.extent(), [bytes.len().min(TRANSFER_BYTES)])?;
         let offsets = (offset..).step_by(TRANSFER_BYTES);
         for (offset, piece) in offsets.zip(bytes.chunks(TRANSFER_BYTES)) {
             queue.buffer(0)[..piece.len()].copy_from_slice(piece);
@@ -119,7 +141,12 @@ impl Stream {
     /// Otherwise the caller should record the number before it relies on them. Until then the host
     /// could complete a torn record, or damage one that the mark has not caught up with.
     pub fn read_log(&self, known: Option<u32>) -> Result<Vec<Vec<u8>>, DiskError> {
-        let (cipher, sealed) = (self.cipher(Purpose::Log), self.read_room()?);
+        let cipher = self.cipher(Purpose::Log);
+        if let Place::Objects(objects) = &self.place {
+            let open = |index, sealed: &[u8]| open_record(&cipher, index, sealed).ok_or(DAMAGED);
+            return objects.read_records(known, open);
+        }
+        let sealed = self.read_room()?;
         let (first_page, mut rest) = sealed.split_at_checked(PAGE_BYTES).ok_or(DAMAGED)?;
         let least = known.or_else(|| open_mark(&cipher, first_page));
         let least = least.ok_or(DAMAGED)? as usize;
@@ -137,7 +164,7 @@ impl Stream {
 
     fn read_room(&self) -> Result<Vec<u8>, DiskError> {
         let mut bytes = vec![0; self.room_bytes() as usize];
-        let mut queue = IoQueue::new(&self.extent, [bytes.len().min(TRANSFER_BYTES)])?;
+        let mut queue = IoQueue::new(self.extent(), [bytes.len().min(TRANSFER_BYTES)])?;
         let offsets = (0..).step_by(TRANSFER_BYTES);
         for (offset, piece) in offsets.zip(bytes.chunks_mut(TRANSFER_BYTES)) {
             queue.read(0, offset, piece.len());

@@ -18,6 +18,7 @@ pub(crate) mod private {
 /// Durable, sealed streams and logs. The host learns their number and lengths.
 ///
 /// A new one outlives a restart only once a [`commit`](Self::commit) has listed it.
+#[doc(hidden)]
 pub trait Streams: private::Sealed + Send + Sync {
     /// Every listed stream and its label, oldest first. Each comes with the volume's key, whatever
     /// sealed it: see [`Stream::under`].
@@ -79,6 +80,7 @@ impl Change {
 }
 
 /// Fast space that is forgotten at a restart. Nothing here is sealed or synced for its user.
+#[doc(hidden)]
 pub trait Scratch: private::Sealed + Send + Sync {
     /// Reserves at least `bytes`, with unspecified contents.
     fn allocate(&self, bytes: u64) -> Result<Extent, DiskError>;

@@ -1,4 +1,4 @@
-//! Sealed sequential streams on an extent.
+//! Sealed sequential streams, on an extent or in objects.
 //!
 //! A stream has a key of its own, and is cut into chunks whose nonce is their index, so a chunk
 //! opens in one place only. The last is padded to a page. The I/O follows from the length alone,
@@ -10,14 +10,17 @@ mod reader;
 mod writer;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use self::chunks::CHUNK_TEXT_BYTES;
+pub(crate) use self::chunks::{CHUNK_BYTES, Chunks};
 pub use self::reader::StreamReader;
 pub use self::writer::StreamWriter;
+use crate::bucket::Objects;
 use crate::key::{Purpose, Salt};
 use crate::{Cipher, DiskError, Extent, PAGE_BYTES, TAG_BYTES, VolumeKey};
 
-/// A stream or a log on a volume. It keeps its room while it is listed, or a clone of this exists.
+/// A stream or a log. It keeps its room while it is listed, or a clone of this exists.
 #[derive(Clone)]
 pub struct Stream {
     pub(crate) key: VolumeKey,
@@ -25,7 +28,13 @@ pub struct Stream {
     pub(crate) salt: Salt,
     /// For a log, 0.
     pub(crate) text_bytes: u64,
-    pub(crate) extent: Extent,
+    pub(crate) place: Place,
+}
+
+#[derive(Clone)]
+pub(crate) enum Place {
+    Extent(Extent),
+    Objects(Arc<Objects>),
 }
 
 impl Stream {
@@ -40,7 +49,15 @@ impl Stream {
             key: key.clone(),
             salt: Salt::random(),
             text_bytes,
-            extent,
+            place: Place::Extent(extent),
+        }
+    }
+
+    /// For a stream that is known to be on a volume.
+    pub(crate) fn extent(&self) -> &Extent {
+        match &self.place {
+            Place::Extent(extent) => extent,
+            Place::Objects(_) => panic!("a volume lists only the streams that it made"),
         }
     }
 
@@ -58,7 +75,10 @@ impl Stream {
 
     /// The room that it takes.
     pub fn room_bytes(&self) -> u64 {
-        self.extent.bytes()
+        match &self.place {
+            Place::Extent(extent) => extent.bytes(),
+            Place::Objects(objects) => objects.room_bytes,
+        }
     }
 
     /// Starts to read a stream from its first byte.

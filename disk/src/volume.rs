@@ -17,8 +17,9 @@ use std::io::Read;
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 
 use self::codec::Locator;
+pub(crate) use self::codec::{Fields, decode_label, encode_label};
 use self::commit::Committed;
-use self::epochs::Epochs;
+pub(crate) use self::epochs::Epochs;
 pub use self::epochs::{Head, HistoryError};
 pub use self::inspect::Contents;
 use self::root::ROOTS_END;
@@ -68,6 +69,7 @@ impl Volume {
     }
 
     /// The key that opened it.
+    #[doc(hidden)]
     pub fn key(&self) -> &VolumeKey {
         &self.key
     }
@@ -127,7 +129,7 @@ impl Streams for Volume {
     fn create_log_under(&self, key: &VolumeKey, room_bytes: u64) -> Result<LogWriter, DiskError> {
         self.space.check_writable()?;
         let extent = self.allocate(room_bytes.max(1))?;
-        LogWriter::new(Stream::new(extent, 0, key))
+        LogWriter::on_extent(Stream::new(extent, 0, key))
     }
 
     fn adopt(&self, archive: &mut ArchiveReader<&mut dyn Read>) -> Result<Stream, DiskError> {

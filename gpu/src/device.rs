@@ -102,7 +102,7 @@ impl Gpu {
 
     /// Lets no more data than this stay on it, and gives the limit that it had. Data that is there
     /// already stays.
-    pub fn limit_resident_bytes(&self, bytes: usize) -> usize {
+    pub(crate) fn limit_resident_bytes(&self, bytes: usize) -> usize {
         self.0.resident_bytes_max.swap(bytes, Relaxed)
     }
 

@@ -6,6 +6,11 @@
 //! A GPU is outside any TEE, and its host sees all that it holds. A server gives it what a
 //! [`Table`](sottovec_cryptoschemes::Table) has, which includes no key. Only a client's own GPU gets
 //! one, through a trait of its own.
+//!
+//! This crate is internal to sottovec. Only what `sottovec-collection` or `sottovec-client` re-exports
+//! is kept from release to release.
+
+#![cfg_attr(doc, doc(hidden))]
 
 mod accelerator;
 #[doc(hidden)]

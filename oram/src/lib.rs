@@ -25,7 +25,11 @@
 //! assert_eq!(found[..4], 42_u32.to_le_bytes());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! This crate is internal to sottovec. Only what `sottovec-collection` or `sottovec-client` re-exports
+//! is kept from release to release.
 
+#![cfg_attr(doc, doc(hidden))]
 #![forbid(unsafe_code)]
 
 mod access;

@@ -7,6 +7,7 @@ impl Policy {
     ///
     /// With `sim_root`, the name of a file that holds [`root_pem`](crate::simulator::root_pem), it
     /// trusts the simulator and not AMD. With no measurements it loads only once some are added.
+    #[doc(hidden)]
     pub fn starting_text(
         host_data: &[u8; 32],
         measurements: &[[u8; 48]],

@@ -162,10 +162,14 @@ fn check_identity(claims: &Claims, policy: &Policy) -> Result<(), VerifyError> {
             allowed: policy.measurements.iter().map(hex::encode).collect(),
         });
     }
-    if claims.host_data != policy.host_data {
+    let wanted = match &policy.init_data[..] {
+        [] => std::slice::from_ref(&policy.host_data),
+        digests => digests,
+    };
+    if !wanted.contains(&claims.host_data) {
         return Err(VerifyError::HostDataMismatch {
             found: hex::encode(claims.host_data),
-            wanted: hex::encode(policy.host_data),
+            wanted: Vec::from_iter(wanted.iter().map(hex::encode)).join(" or "),
         });
     }
     Ok(())

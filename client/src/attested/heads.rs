@@ -15,15 +15,17 @@ use super::store::Seen;
 use crate::ClientError;
 use crate::connection::{self, Connection, RequestBody};
 use crate::endpoint::Endpoint;
-use crate::wire::{self, HEAD_HEADER, Head, LOG_HEAD_HEADER, LogHead, TENANT_HEADER};
+use crate::wire::{
+    self, HEAD_HEADER, Head, LOG_HEAD_HEADER, LogHead, SHARD_HEADER, Shard, TENANT_HEADER,
+};
 
 pub(super) const KEY_HEADERS: [HeaderName; 2] = [HeaderName::from_static("api-key"), AUTHORIZATION];
 
 /// Past this, the numbers are forgotten and asked for again.
 const TENANTS_KEPT_MAX: usize = 1 << 16;
 
-/// The numbers that one daemon has given for API keys, by their hashes. Heads are kept under a
-/// tenant's number, which outlasts a rotation of its key.
+/// The numbers that one daemon has given for API keys, by a hash of key and shard. Heads are kept
+/// under a tenant's number, which outlasts a rotation of its key.
 #[derive(Default)]
 pub(super) struct Tenants(Mutex<HashMap<[u8; 32], u32>>);
 
@@ -72,7 +74,7 @@ impl Guard {
             }
         };
 
-        let log = self.store.log(tenant, name);
+        let log = (self.store.of_shard(shard_of(request.headers()))).log(tenant, name);
         let dropped = if is_drop { log.read()? } else { None };
         let subject = checks_log.then_some(Subject { tenant, name });
         let reply = self
@@ -94,11 +96,21 @@ impl Guard {
         connection: &mut Connection,
         mut request: Request<RequestBody>,
     ) -> Result<Response<Incoming>, ClientError> {
+        let shard = shard_of(request.headers());
+        let other_shards = |shard: Shard| ClientError::OtherShards {
+            url: endpoint.to_string(),
+            seen: shard.count,
+        };
+        let is_node = connection.proof().is_some_and(|proof| proof.is_node);
+        if let Some(shard) = shard.filter(|_| !is_node) {
+            return Err(other_shards(shard));
+        }
+        let store = self.store.of_shard(shard);
         // A log's head means something only with a catalogue's that is no older. So it is read
         // first, and stored last.
-        let of_log = subject.map(|subject| self.store.log(subject.tenant, subject.name).read());
+        let of_log = subject.map(|subject| store.log(subject.tenant, subject.name).read());
         let of_log = of_log.transpose()?.flatten();
-        let of_catalogue = self.store.catalogue().read()?;
+        let of_catalogue = store.catalogue().read()?;
         let headers = request.headers_mut();
         let head = of_catalogue.map_or_else(Head::default, |seen| seen.head);
         headers.insert(HEAD_HEADER, head.into());
@@ -113,13 +125,18 @@ impl Guard {
             let (status, is_refusal) = (reply.status(), !reply.status().is_success());
             return (is_refusal.then_some(reply)).ok_or_else(|| endpoint.unexpected(status));
         };
+        if let Some(shard) = shard.filter(|&shard| shard_of(reply.headers()) != Some(shard)) {
+            return Err(other_shards(shard));
+        }
         // A restore gives a tenant a new number, so the reply's is the one that counts.
         let log_update = subject.and_then(|subject| {
             let log = Some(LogHead::parse(header(LOG_HEAD_HEADER)?)?);
-            let slot = self.store.log(tenant_of(&reply)?, subject.name);
+            let slot = store.log(tenant_of(&reply)?, subject.name);
             Some(slot.update(of_log, Seen { head, log })).filter(|update| update.is_news())
         });
-        let update = (self.store.catalogue()).update(of_catalogue, Seen { head, log: None });
+        let update = store
+            .catalogue()
+            .update(of_catalogue, Seen { head, log: None });
         // Others' commits move the catalogue's head too, and a read need not wait for those.
         let is_durable = changes_catalogue || log_update.is_some();
         if is_durable || update.is_news() {
@@ -152,7 +169,7 @@ impl Tenants {
 
 fn key_hash(headers: &HeaderMap) -> [u8; 32] {
     let mut hash = Context::new(&SHA256);
-    for name in KEY_HEADERS {
+    for name in KEY_HEADERS.into_iter().chain([SHARD_HEADER]) {
         hash.update(headers.get(name).map_or(b"", |value| value.as_bytes()));
         hash.update(b"\n");
     }
@@ -163,7 +180,12 @@ fn tenant_question(endpoint: &Endpoint, headers: &HeaderMap) -> Request<RequestB
     let nothing = connection::whole(Bytes::new());
     let mut question = endpoint.request(Method::GET, wire::TENANT_PATH, nothing);
     copy_headers(headers, &KEY_HEADERS, question.headers_mut());
+    copy_headers(headers, &[SHARD_HEADER], question.headers_mut());
     question
+}
+
+fn shard_of(headers: &HeaderMap) -> Option<Shard> {
+    Shard::parse(headers.get(SHARD_HEADER)?.as_bytes())
 }
 
 fn tenant_of(reply: &Response<Incoming>) -> Option<u32> {

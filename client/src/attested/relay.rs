@@ -12,7 +12,10 @@ use hyper::{Method, Request, Response, StatusCode};
 
 use super::heads::{KEY_HEADERS, collection_route, copy_headers};
 use crate::connection::{self, BoxError, Connection, RequestBody};
-use crate::wire::{self, BODY_BYTES_MAX, COMPUTE_HEADER, LENGTH_HEADER};
+use crate::wire::{
+    self, BODY_BYTES_MAX, COMPUTE_HEADER, LENGTH_HEADER, PADDED_TO_HEADER, PaddedTo, SHARD_HEADER,
+    Shard,
+};
 use crate::{Client, ClientError, upload};
 
 /// Beside the keys, all that the daemon reads. A client cannot set the heads or the padding.
@@ -78,9 +81,18 @@ impl Client {
         let mut outgoing = self.endpoint.request(head.method.clone(), target, nothing);
         copy_headers(&head.headers, &KEY_HEADERS, outgoing.headers_mut());
         copy_headers(&head.headers, &REQUEST_HEADERS, outgoing.headers_mut());
+        // Only the proxy itself can set extensions.
+        let (shard, padded) = (
+            head.extensions.get::<Shard>(),
+            head.extensions.get::<PaddedTo>(),
+        );
+        let headers = outgoing.headers_mut();
+        headers.extend(shard.map(|&shard| (SHARD_HEADER, shard.into())));
+        headers.extend(padded.map(|&padded| (PADDED_TO_HEADER, padded.into())));
         if !is_upload(&head.method, head.uri.path()) {
             let mut body = collect(body).await?;
-            if self.endpoint.guard.is_some() && !is_ciphertext(head.uri.path()) {
+            if self.endpoint.guard.is_some() && padded.is_none() && !is_ciphertext(head.uri.path())
+            {
                 body = wire::pad_request_body(body);
             }
             *outgoing.body_mut() = connection::whole(body);

@@ -1,5 +1,5 @@
 //! The heads that a client has seen, in a folder for each owner: one small file for the catalogue,
-//! and one for each collection.
+//! and one for each collection. A cluster has a folder of those for each shard.
 //!
 //! Nothing is cached, so all the processes that share the folder vouch for each other's writes.
 
@@ -11,11 +11,12 @@ use std::path::{Path, PathBuf};
 use aws_lc_rs::digest::{SHA256, digest};
 
 use crate::ClientError;
-use crate::wire::{Head, LogHead};
+use crate::wire::{Head, LogHead, Shard};
 
 /// Every file has this length, and is rewritten in place, within one sector.
 const LINE_BYTES: usize = 128;
 
+#[derive(Clone)]
 pub(super) struct HeadStore(PathBuf);
 
 /// What one reply said.
@@ -41,18 +42,49 @@ impl HeadStore {
         Self(folder.join(hex::encode(host_data)))
     }
 
+    pub(super) fn of_shard(&self, shard: Option<Shard>) -> Self {
+        let folder = |shard: Shard| self.0.join(format!("shard-{}", shard.index));
+        Self(shard.map_or_else(|| self.0.clone(), folder))
+    }
+
+    /// The number of shards that was seen first, if a cluster has been.
+    pub(super) fn shards(&self) -> Result<Option<u32>, ClientError> {
+        Slot(self.0.join("shards")).read_with(read_number)
+    }
+
+    /// The same, which is `count` if none has been seen yet.
+    pub(super) fn pin_shards(&self, count: u32) -> Result<u32, ClientError> {
+        if let Some(pinned) = self.shards()? {
+            return Ok(pinned);
+        }
+        let slot = Slot(self.0.join("shards"));
+        let pin = || {
+            let file = slot.open_to_change()?;
+            let pinned = read_number(&file)?.unwrap_or(count);
+            write_line(&file, &pinned.to_string())?;
+            file.sync_data().map(|()| pinned)
+        };
+        pin().map_err(|cause| unusable(&slot.0, cause))
+    }
+
     pub(super) fn catalogue(&self) -> Slot {
         Slot(self.0.join("catalogue"))
     }
 
     pub(super) fn log(&self, tenant: u32, collection: &[u8]) -> Slot {
-        let name = hex::encode(&digest(&SHA256, collection).as_ref()[..16]);
-        Slot(self.0.join(format!("{tenant}-{name}")))
+        Slot(self.0.join(format!("{tenant}-{}", file_name(collection))))
     }
 
-    /// Records the launch that is being unlocked, and says whether the last was another.
-    pub(super) fn note_launch(&self, report_id: &[u8; 32]) -> Result<bool, ClientError> {
-        let (slot, line) = (Slot(self.0.join("launch")), hex::encode(report_id));
+    /// Records the launch that is being unlocked, and says whether the last was another. Each `node`
+    /// of a cluster has its own.
+    pub(super) fn note_launch(
+        &self,
+        node: Option<&str>,
+        report_id: &[u8; 32],
+    ) -> Result<bool, ClientError> {
+        let of_node = |address: &str| format!("launch-{}", file_name(address.as_bytes()));
+        let slot = Slot(self.0.join(node.map_or_else(|| "launch".into(), of_node)));
+        let line = hex::encode(report_id);
         let replace = || {
             let file = slot.open_to_change()?;
             let last = read_line(&file)?;
@@ -76,10 +108,17 @@ impl HeadStore {
 
 impl Slot {
     pub(super) fn read(&self) -> Result<Option<Seen>, ClientError> {
+        self.read_with(read_seen)
+    }
+
+    fn read_with<T>(
+        &self,
+        parse: fn(&File) -> io::Result<Option<T>>,
+    ) -> Result<Option<T>, ClientError> {
         let read = || {
             let file = File::open(&self.0)?;
             file.lock_shared()?;
-            read_seen(&file)
+            parse(&file)
         };
         match read() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -114,8 +153,8 @@ impl Slot {
                     .mode(0o700)
                     .create(folder)?;
                 let file = options.create(true).open(&self.0)?;
-                // The store's folder may be new too, and so may the one that holds all stores.
-                for folder in folder.ancestors().take(2).filter(|folder| folder.is_dir()) {
+                // The store's folder may be new too, and so may those that hold it.
+                for folder in folder.ancestors().take(3).filter(|folder| folder.is_dir()) {
                     File::open(folder)?.sync_all()?;
                 }
                 file
@@ -167,6 +206,15 @@ impl Update {
         }
         Ok(())
     }
+}
+
+fn file_name(name: &[u8]) -> String {
+    hex::encode(&digest(&SHA256, name).as_ref()[..16])
+}
+
+fn read_number(file: &File) -> io::Result<Option<u32>> {
+    let number = read_line(file)?.map(|line| line.parse().map_err(|_| damaged()));
+    number.transpose()
 }
 
 fn read_seen(file: &File) -> io::Result<Option<Seen>> {
@@ -247,7 +295,7 @@ mod tests {
     fn a_damaged_file_never_passes_for_no_head() {
         let folder = tempfile::tempdir().unwrap();
         let store = HeadStore::new(folder.path(), &[1; 32]);
-        store.note_launch(&[2; 32]).unwrap();
+        store.note_launch(None, &[2; 32]).unwrap();
         for damage in [&b"1.2.3"[..], &[0; LINE_BYTES]] {
             fs::write(&store.catalogue().0, damage).unwrap();
             let refusal = store.catalogue().read().unwrap_err();

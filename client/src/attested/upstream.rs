@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use hyper::Method;
+use http_body_util::{BodyExt, Empty};
+use hyper::{Method, Response};
 use serde::de::IgnoredAny;
 use sottovec_attestation::channel::{self, OwnerKey};
 use sottovec_attestation::{Claims, Endorsements, Evidence, Policy};
@@ -20,7 +21,7 @@ use crate::{Client, ClientError, connection};
 /// Nothing is sent on a connection until a report has vouched for its other end, and there is no
 /// other way to connect. Messages are padded. Each request presents the heads seen so far, and is
 /// refused with status 412 by a daemon whose volume has been rolled back. One that has not been
-/// unlocked refuses with 423.
+/// unlocked refuses with 423. A cluster is reached through `sottovec proxy` instead.
 #[derive(Clone, Debug)]
 pub struct Upstream(pub(super) Client);
 
@@ -33,6 +34,8 @@ pub struct UnlockOptions {
     pub init: bool,
     /// With `init`, also overwrites a device that holds something other than a volume.
     pub format: bool,
+    /// With `init`, for a node of a cluster: the number of shards to make. It never changes.
+    pub shards: Option<u32>,
     /// Used in place of the daemon's own, and left with it for other clients.
     pub endorsements: Endorsements,
 }
@@ -43,8 +46,13 @@ impl Upstream {
     /// Heads are kept under the folder `heads`, which must outlast the process and be out of the
     /// host's reach. Any number of processes and policies may share one.
     pub fn new(address: &str, policy: Policy, heads: &Path) -> Result<Self, ClientError> {
+        let store = HeadStore::new(heads, policy.host_data());
+        Self::with_store(address, policy, store)
+    }
+
+    fn with_store(address: &str, policy: Policy, store: HeadStore) -> Result<Self, ClientError> {
         let guard = Guard {
-            store: HeadStore::new(heads, policy.host_data()),
+            store,
             policy,
             latest: None.into(),
         };
@@ -81,8 +89,13 @@ impl Upstream {
             return Err(ClientError::AnotherOwner);
         }
         let mut attested = in_time(endpoint, guard.attest(endpoint, &options.endorsements)).await?;
+        let (address, proof) = (endpoint.to_string(), &attested.proof);
+        if !proof.is_node {
+            self.check_no_cluster_was_seen()?;
+        }
         // Before the key goes, since the host could let that through and drop the reply.
-        if (guard.store).note_launch(&attested.proof.verified.claims().report_id)? {
+        let node = proof.is_node.then_some(&address[..]);
+        if (guard.store).note_launch(node, &proof.verified.claims().report_id)? {
             tracing::warn!(
                 "this is another launch of the VM than the last one unlocked from here; if nobody \
                  restarted it, the host may be running two"
@@ -93,7 +106,9 @@ impl Upstream {
             public_key: signed.public_key,
             signature: signed.signature,
             key: *key,
-            init: options.init,
+            // An empty store is then one that the host has swapped in.
+            init: options.init && guard.store.shards()?.is_none(),
+            shards: options.shards,
             format: options.format,
             certificates: options.endorsements.clone().into(),
         };
@@ -125,10 +140,55 @@ impl Upstream {
 
     /// The evidence of whoever answers at `address`, **unverified**. Its report says which VCEK to
     /// fetch.
+    #[doc(hidden)]
     pub async fn evidence(address: &str) -> Result<Evidence, ClientError> {
         let endpoint = Endpoint::of_address(address)?;
         let mut stranger = Stranger::connect(&endpoint).await?;
-        in_time(&endpoint, stranger.evidence(&endpoint, channel::nonce())).await
+        let asked = in_time(&endpoint, stranger.evidence(&endpoint, channel::nonce())).await;
+        asked.map(|(evidence, _)| evidence)
+    }
+
+    /// Another daemon, under the same policy and with the same heads.
+    #[doc(hidden)]
+    pub fn at(&self, address: &str) -> Result<Self, ClientError> {
+        let Guard { policy, store, .. } = self.guard();
+        Self::with_store(address, policy.clone(), store.clone())
+    }
+
+    /// Whether the daemon that was last attested or unlocked is a node of a cluster.
+    #[doc(hidden)]
+    pub async fn is_node(&self) -> bool {
+        (self.guard().latest.lock().await.as_ref()).is_some_and(|proof| proof.is_node)
+    }
+
+    /// Asks a node who serves what. The first answer pins the number of shards.
+    #[doc(hidden)]
+    pub async fn cluster_map(&self) -> Result<wire::ClusterMap, ClientError> {
+        let request = hyper::Request::get(wire::CLUSTER_PATH).body(Empty::new());
+        let reply = self.0.relay(request.expect("the path is valid")).await?;
+        let (endpoint, (head, body)) = (&self.0.endpoint, reply.into_parts());
+        let body = body
+            .collect()
+            .await
+            .map_err(|cause| endpoint.broken(cause.into()))?;
+        let map: wire::ClusterMap =
+            endpoint.decode(&Response::from_parts(head, body.to_bytes()))?;
+        let count = map.holders.len() as u32;
+        match self.guard().store.pin_shards(count)? {
+            seen if seen == count => Ok(map),
+            seen => Err(self.other_shards(seen)),
+        }
+    }
+
+    /// For a daemon with a volume of its own, which must not pass for the owner's cluster.
+    #[doc(hidden)]
+    pub fn check_no_cluster_was_seen(&self) -> Result<(), ClientError> {
+        (self.guard().store.shards()?).map_or(Ok(()), |seen| Err(self.other_shards(seen)))
+    }
+
+    fn other_shards(&self, seen: u32) -> ClientError {
+        let url = self.0.endpoint.to_string();
+        ClientError::OtherShards { url, seen }
     }
 
     fn guard(&self) -> &Guard {

@@ -74,6 +74,7 @@ impl Client {
             "vectors": {"size": dimension, "distance": options.distance},
             "profile": options.profile,
             "hint_bytes": options.hint_bytes,
+            "shard_number": options.shards,
         });
         let path = collection_path(collection, "")?;
         let created = self.call_once::<IgnoredAny>(Method::PUT, &path, encode(&body));
@@ -96,6 +97,7 @@ impl Client {
         #[derive(Deserialize)]
         struct Params {
             vectors: Vectors,
+            shard_number: Option<u32>,
         }
         #[derive(Deserialize)]
         #[serde(untagged)]
@@ -140,6 +142,7 @@ impl Client {
                 distance: vector.distance,
                 profile: sottovec.profile,
                 hint_bytes: sottovec.hint_bytes,
+                shards: params.shard_number,
                 ..CollectionOptions::default()
             },
             capacity: sottovec.capacity,

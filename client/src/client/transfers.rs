@@ -82,6 +82,7 @@ impl Client {
 
     /// Like [`export`](Self::export), without the payloads and sparse vectors, whose padding may
     /// be most of the traffic.
+    #[doc(hidden)]
     pub async fn export_vectors(
         &self,
         collection: &str,

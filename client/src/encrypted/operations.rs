@@ -61,6 +61,7 @@ impl CollectionOptions {
                 _ => Profile::Default,
             },
             hint_bytes: None,
+            shards: None,
             backend: Some(settings.backend),
             beta: settings.beta,
             unverified: !settings.verify,

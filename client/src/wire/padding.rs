@@ -91,6 +91,11 @@ pub fn padded_json_bytes(json: &[u8]) -> usize {
             }
         }
     }
+    padded_bytes(component_bytes, other_bytes)
+}
+
+/// The size of a body with so much room for components, and so many other bytes.
+pub fn padded_bytes(component_bytes: usize, other_bytes: usize) -> usize {
     component_bytes.next_multiple_of(1 << 10) + other_bytes.max(SMALLEST_CLASS).next_power_of_two()
 }
 

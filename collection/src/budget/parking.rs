@@ -1,7 +1,7 @@
 //! Choosing the collection that gives up its memory: the one that has been idle the longest. The
 //! host knows when each was used, so the choice tells it nothing.
 
-use std::collections::hash_map::{Entry, HashMap};
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
@@ -12,11 +12,18 @@ pub(crate) trait Parkable: Send + Sync {
     fn park(&self) -> bool;
 }
 
-/// The collections that are awake and could be parked, by number.
+/// The collections that are awake and could be parked.
 #[derive(Default)]
 pub(crate) struct Parking {
-    awake: Mutex<HashMap<u32, Candidate>>,
+    awake: Mutex<HashMap<Key, Candidate>>,
     clock: AtomicU64,
+}
+
+/// The address of a collection's [`Usage`]. Its number would not do: another shard's may be the same.
+type Key = usize;
+
+fn key(usage: &Arc<Usage>) -> Key {
+    Arc::as_ptr(usage).addr()
 }
 
 struct Candidate {
@@ -53,39 +60,32 @@ impl Parking {
         InUse(Arc::clone(usage))
     }
 
-    pub(crate) fn enter(&self, number: u32, usage: &Arc<Usage>, collection: Weak<dyn Parkable>) {
+    pub(crate) fn enter(&self, usage: &Arc<Usage>, collection: Weak<dyn Parkable>) {
         drop(self.start_using(usage));
         let usage = Arc::clone(usage);
-        lock(&self.awake).insert(number, Candidate { usage, collection });
+        lock(&self.awake).insert(key(&usage), Candidate { usage, collection });
     }
 
-    /// After a rotation another may have the number already, so `usage` says which one leaves.
-    pub(crate) fn leave(&self, number: u32, usage: &Arc<Usage>) {
-        if let Entry::Occupied(entry) = lock(&self.awake).entry(number)
-            && Arc::ptr_eq(&entry.get().usage, usage)
-        {
-            entry.remove();
-        }
+    pub(crate) fn leave(&self, usage: &Arc<Usage>) {
+        lock(&self.awake).remove(&key(usage));
     }
 
     /// Says whether it found one to park.
     pub(super) fn park_one(&self) -> bool {
         let mut busy = Vec::new();
-        while let Some((number, collection)) = self.longest_idle(&busy) {
+        while let Some((key, collection)) = self.longest_idle(&busy) {
             if collection.upgrade().is_some_and(|awake| awake.park()) {
                 return true;
             }
-            busy.push(number);
+            busy.push(key);
         }
         false
     }
 
-    fn longest_idle(&self, except: &[u32]) -> Option<(u32, Weak<dyn Parkable>)> {
+    fn longest_idle(&self, except: &[Key]) -> Option<(Key, Weak<dyn Parkable>)> {
         let awake = lock(&self.awake);
-        let idle =
-            (awake.iter()).filter(|(number, c)| c.usage.is_idle() && !except.contains(number));
-        let (&number, oldest) =
-            idle.min_by_key(|(_, c)| c.usage.last_used.load(Ordering::Relaxed))?;
-        Some((number, Weak::clone(&oldest.collection)))
+        let idle = (awake.iter()).filter(|(key, c)| c.usage.is_idle() && !except.contains(key));
+        let (&key, oldest) = idle.min_by_key(|(_, c)| c.usage.last_used.load(Ordering::Relaxed))?;
+        Some((key, Weak::clone(&oldest.collection)))
     }
 }

@@ -42,6 +42,11 @@ impl Lookup {
         }
     }
 
+    pub(super) fn padded_to(mut self, count: usize) -> Self {
+        self.count = self.count.max(count);
+        self
+    }
+
     pub(super) fn finish(mut self) -> Result<Vec<Point>, Cause> {
         (self.base).complete(&mut self.found, self.count, self.parts, &self.overlay)?;
         Ok(self.found.into_iter().map(Point::from).collect())

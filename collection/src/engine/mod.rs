@@ -182,7 +182,7 @@ impl Engine {
 
     fn offer_to_park(self: &Arc<Self>) {
         let (parking, this) = (self.storage.budget.parking(), Arc::downgrade(self));
-        parking.enter(self.number, &self.usage, this);
+        parking.enter(&self.usage, this);
     }
 
     /// Loads the ORAMs anew, if they have been discarded.
@@ -342,10 +342,7 @@ impl Parkable for Engine {
         };
         drop(contents);
         self.with_journal(Journal::note_parked);
-        self.storage
-            .budget
-            .parking()
-            .leave(self.number, &self.usage);
+        self.storage.budget.parking().leave(&self.usage);
         tracing::debug!("collection {} parked", self.number);
         true
     }
@@ -353,9 +350,6 @@ impl Parkable for Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        self.storage
-            .budget
-            .parking()
-            .leave(self.number, &self.usage);
+        self.storage.budget.parking().leave(&self.usage);
     }
 }

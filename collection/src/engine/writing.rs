@@ -72,19 +72,20 @@ impl Engine {
         (needs_booking.then(|| self.storage.budget.borrow(2 * bytes as u64))).transpose()
     }
 
-    /// Reads the points, has each changed with its place in `ids`, and stores them again, in at
-    /// least this `class`. Missing ones are passed over, but if one cannot be changed, none is.
+    /// Reads the points, has each changed with its place in `ids`, and stores them again: as
+    /// `count` points, in at least this `class`. Missing ones are passed over, but if one cannot be
+    /// changed, none is.
     pub(crate) fn update(
         &self,
         ids: &[PointId],
-        class: PayloadClass,
+        (count, class): (usize, PayloadClass),
         change: impl Fn(usize, &mut Point) -> Result<(), Cause>,
     ) -> Result<(), Cause> {
         let (mut turn, layout) = (lock(&self.turn), &self.layout);
         let class = class.max(self.backlog().payload_class);
-        Write::check_upsert(layout, class, ids.len())?;
+        Write::check_upsert(layout, class, count)?;
         let found = self.view(|contents| Lookup::of_ids(contents, ids, Parts::ALL))?;
-        let found = found.finish();
+        let found = found.padded_to(count).finish();
         self.settle();
 
         let mut points = found?;
@@ -96,10 +97,10 @@ impl Engine {
             let point: &mut Point = &mut points[place];
             change(index, point)?;
             // Checking each at once bounds the memory of them all.
-            Write::check_upsert(layout, point.attachment().class()?, ids.len())
+            Write::check_upsert(layout, point.attachment().class()?, count)
         });
         let stored = if changed.is_ok() { &points[..] } else { &[] };
-        let write = Write::padded_upsert(layout, stored, ids.len(), class)?;
+        let write = Write::padded_upsert(layout, stored, count, class)?;
         self.append(&mut turn, &[&write], None)?;
         let missing = ids.iter().find(|id| !places.contains_key(id));
         let outcome = changed.and(missing.map_or(Ok(()), |&id| Err(Cause::NoSuchPoint(id))));

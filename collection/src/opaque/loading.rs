@@ -105,7 +105,7 @@ impl Opaque {
         let replica = Arc::new(RwLock::new(replica));
         *lock(&self.replica) = Some(replica.clone());
         let (parking, this) = (self.storage.budget.parking(), Arc::downgrade(self));
-        parking.enter(self.number, &self.usage, this);
+        parking.enter(&self.usage, this);
         Ok(replica)
     }
 

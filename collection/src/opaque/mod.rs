@@ -123,7 +123,7 @@ impl Opaque {
     }
 
     fn leave_parking(&self) {
-        (self.storage.budget.parking()).leave(self.number, &self.usage);
+        (self.storage.budget.parking()).leave(&self.usage);
     }
 }
 

@@ -100,7 +100,7 @@ pub(super) fn write(
             named.for_each(|point| set_in(point, &new));
             let change =
                 |_, point: &mut Point| patch.apply(&point.payload).map(|p| point.payload = p);
-            match engine.update(&ids, patch.class().unwrap(), change) {
+            match engine.update(&ids, (ids.len(), patch.class().unwrap()), change) {
                 Err(Cause::ByStoredData(_)) if !all_exist => Ok(()),
                 outcome => outcome.inspect(|()| assert!(all_exist)),
             }

@@ -37,6 +37,7 @@ pub(crate) struct Write {
 }
 
 impl Write {
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn upsert(layout: &Layout, points: &[Point]) -> Result<Self, Cause> {
         Self::padded_upsert(layout, points, points.len(), PayloadClass::default())
     }

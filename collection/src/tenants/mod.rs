@@ -120,13 +120,13 @@ impl Tenants {
         }
     }
 
-    pub(crate) fn add(&self, name: &str, quota: Quota) -> Result<ApiKey, Cause> {
+    pub(crate) fn add(&self, name: &str, quota: Quota, key: &ApiKey) -> Result<(), Cause> {
         let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-@".contains(&byte);
         if !(1..=MAX_TENANT_NAME_BYTES).contains(&name.len()) || !name.bytes().all(is_allowed) {
             return Err(Cause::TenantName);
         }
         self.storage.check_open()?;
-        let (key, mut admission) = (ApiKey::generate(), self.admission());
+        let mut admission = self.admission();
         let record = admission.number(TenantRecord {
             number: 0,
             name: name.into(),
@@ -135,7 +135,7 @@ impl Tenants {
             data_key: VolumeKey::generate().wrap(&key.secret),
         })?;
         admission.seat(record, Vec::new())?;
-        admission.commit(Change::default()).map(|()| key)
+        admission.commit(Change::default())
     }
 
     pub(crate) fn list(&self) -> Vec<TenantInfo> {

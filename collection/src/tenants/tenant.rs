@@ -77,6 +77,7 @@ impl Tenant {
     }
 
     /// The same, if that needs no waiting.
+    #[doc(hidden)]
     pub fn try_namespace(&self) -> Option<Namespace> {
         self.seat.upgrade()?.registry().map(Namespace)
     }

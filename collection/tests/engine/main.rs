@@ -12,6 +12,7 @@ mod payloads;
 mod privacy;
 mod room;
 mod search;
+mod shards;
 mod tampering;
 mod tenants;
 mod two_worlds;

@@ -91,6 +91,7 @@ impl PirSettings {
     }
 
     /// Fails as [`put`](crate::PirTable::put) would for a file of this size, before it asks a server.
+    #[doc(hidden)]
     pub fn check(&self, bytes: u64) -> Result<(), Error> {
         Ok(self.layout(bytes).map(drop)?)
     }

@@ -52,6 +52,10 @@ pub(crate) struct Import {
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     hint_bytes: Option<usize>,
 
+    /// On a cluster, how many of its shards hold the points [default: all]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    shards: Option<u32>,
+
     /// The shape of the index and the ORAMs, or a cryptographic backend's parameters
     #[arg(long, value_enum, default_value = "default")]
     profile: ProfileName,
@@ -129,7 +133,7 @@ impl Import {
             DistanceName::Dot => Distance::Dot,
             DistanceName::Manhattan => Distance::Manhattan,
         });
-        options.hint_bytes = self.hint_bytes;
+        (options.hint_bytes, options.shards) = (self.hint_bytes, self.shards);
         (options.backend, options.beta) = (self.backend.0, self.beta);
         options.unverified = self.no_verify;
         options.profile = match self.profile {

@@ -1,13 +1,16 @@
 //! `sottovec proxy`.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use sottovec_client::{Client, ClientError};
+use sottovec_client::{ClientError, Upstream};
 use tracing::Level;
 
-use super::{BackendName, InsecureFlag, upstream_arguments};
+use super::upstream_arguments::{self, check_alone};
+use super::{BackendName, InsecureFlag};
+use crate::cluster::Cluster;
 use crate::gpu::ClientGpuFlag;
 use crate::proxy::{self, BackendChoice, Rules, unattested};
 use crate::server::{self, Server};
@@ -16,9 +19,15 @@ use crate::{home, terminal};
 #[derive(clap::Args)]
 pub(crate) struct Proxy {
     /// Where the daemon listens. Without --policy, HOST:PORT must be on loopback; any other daemon
-    /// takes an https:// URL, and the path of a private authority's certificate in SOTTOVEC_CA_FILE
-    #[arg(long, value_name = "HOST:PORT|URL")]
-    upstream: String,
+    /// takes an https:// URL, and the path of a private authority's certificate in SOTTOVEC_CA_FILE.
+    /// For a cluster, some of its nodes, separated by commas
+    #[arg(
+        long,
+        value_name = "HOST:PORT|URL",
+        required = true,
+        value_delimiter = ','
+    )]
+    upstream: Vec<String>,
 
     /// What a daemon in a TEE must prove, as `sottovec owner init` writes it. Without it, only
     /// encrypted collections are served
@@ -44,6 +53,10 @@ pub(crate) struct Proxy {
         value_parser = server::parse_address
     )]
     listen: SocketAddr,
+
+    /// On a cluster, how long a request waits for a shard that is moving or loading
+    #[arg(long, value_name = "N", default_value_t = 30, value_parser = clap::value_parser!(u64).range(..=3600))]
+    shard_wait_seconds: u64,
 }
 
 impl Proxy {
@@ -56,6 +69,19 @@ impl Proxy {
              client's machine, on 127.0.0.1",
             self.listen
         );
+        server::runtime()?.block_on(async {
+            // Before the port is taken, or a proxy that is its own upstream would wait for itself.
+            let proxy = self.connect().await?;
+            if let Some(warning) = self.backend.and_then(BackendName::warning) {
+                tracing::warn!("{warning}");
+            }
+            let (server, stop) = (Server::bind(self.listen)?, server::stop_signal()?);
+            tracing::info!("listening on http://{}", server.address());
+            server.run(proxy, stop).await
+        })
+    }
+
+    async fn connect(&self) -> Result<proxy::Proxy> {
         let keyring = self
             .gpu
             .equip(home::keyring().context(ClientError::NoKeyring)?)?;
@@ -65,29 +91,50 @@ impl Proxy {
                 backend.map_or(BackendChoice::Oblivious, BackendChoice::Encrypted)
             }),
         };
-        server::runtime()?.block_on(async {
-            // Before the port is taken, or a proxy that is its own upstream would wait for itself.
-            let client = self.connect().await?;
-            let client = client.with_keyring(keyring.allow_insecure(self.insecure.insecure));
-            if let Some(warning) = self.backend.and_then(BackendName::warning) {
-                tracing::warn!("{warning}");
+        let client = match &self.policy {
+            Some(policy) => {
+                let upstream = self.attest_any(policy).await?;
+                if upstream.is_node().await {
+                    return self.of_cluster(upstream, rules);
+                }
+                check_alone(&self.upstream)?;
+                upstream.check_no_cluster_was_seen()?;
+                upstream.client()
             }
-            let (server, stop) = (Server::bind(self.listen)?, server::stop_signal()?);
-            tracing::info!("listening on http://{}", server.address());
-            server.run(proxy::Proxy::new(client, rules), stop).await
-        })
+            None => {
+                let address = check_alone(&self.upstream)?;
+                let client = unattested::connect(address).await?;
+                tracing::warn!(
+                    "{address} is NOT attested, so only encrypted collections are served"
+                );
+                client
+            }
+        };
+        let client = client.with_keyring(keyring.allow_insecure(self.insecure.insecure));
+        Ok(proxy::Proxy::of_daemon(client, rules))
     }
 
-    async fn connect(&self) -> Result<Client> {
-        let address = &self.upstream;
-        let Some(policy) = &self.policy else {
-            let client = unattested::connect(address).await?;
-            tracing::warn!("{address} is NOT attested, so only encrypted collections are served");
-            return Ok(client);
+    async fn attest_any(&self, policy: &Path) -> Result<Upstream> {
+        let first = upstream_arguments::open(&self.upstream[0], policy)?;
+        let attest = async |address: &str| {
+            let upstream = first.at(address)?;
+            let image = hex::encode(upstream.attest().await?.measurement);
+            tracing::info!("attested {address}, which runs the image {image}");
+            Ok(upstream)
         };
-        let upstream = upstream_arguments::open(address, policy)?;
-        let image = hex::encode(upstream.attest().await?.measurement);
-        tracing::info!("attested {address}, which runs the image {image}");
-        Ok(upstream.client())
+        upstream_arguments::with_any(&self.upstream, attest).await
+    }
+
+    fn of_cluster(&self, node: Upstream, rules: Rules) -> Result<proxy::Proxy> {
+        ensure!(
+            !matches!(rules.backend, Some(BackendChoice::Encrypted(_))),
+            "a cluster has only the oblivious backend; leave out --backend, or use a single daemon"
+        );
+        let patience = Duration::from_secs(self.shard_wait_seconds);
+        Ok(proxy::Proxy::of_cluster(Cluster::new(
+            node,
+            self.upstream.clone(),
+            patience,
+        )))
     }
 }

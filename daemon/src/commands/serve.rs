@@ -14,11 +14,14 @@ use sottovec_gpu::Gpu;
 use tokio::runtime::Runtime;
 use tracing::Level;
 
+use super::NodeArguments;
 use super::evidence_files::parse_hex;
 use crate::gpu::GpuChoice;
+#[cfg(feature = "cluster")]
+use crate::node::Node;
 use crate::routes::AdminKey;
 use crate::server::{self, Ordinary, Protection, Server, Tls};
-use crate::tee::{Gate, REPORT_INTERVAL, Vault};
+use crate::tee::{Gate, Launch, REPORT_INTERVAL, Vault};
 use crate::volume::VolumeArguments;
 use crate::{allocator, size, terminal};
 
@@ -46,7 +49,12 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "MS", value_parser = clap::value_parser!(u64).range(..=60_000))]
     report_interval_ms: Option<u64>,
 
-    /// The owner that the simulated TEE reports, as `sottovec owner init` prints it
+    /// The owner, as `sottovec owner init` prints it, where the launch's host_data is a digest of
+    /// init data. Clients check it [default: the launch's host_data]
+    #[arg(long, value_name = "HEX", value_parser = parse_hex::<32>)]
+    owner: Option<[u8; 32]>,
+
+    /// The host_data that the simulated TEE reports, as `sottovec owner init` prints it
     #[arg(long, value_name = "HEX", value_parser = parse_hex::<32>, required_if_eq("tee", "simulated"))]
     sim_host_data: Option<[u8; 32]>,
 
@@ -79,6 +87,9 @@ pub(crate) struct Serve {
     /// Score the cryptographic backends on an NVIDIA GPU. A daemon in a TEE never does
     #[arg(long, value_enum, value_name = "WHEN", default_value = "auto")]
     gpu: GpuChoice,
+
+    #[command(flatten)]
+    node: NodeArguments,
 }
 
 #[derive(Clone, Copy, Eq, PartialEq, clap::ValueEnum)]
@@ -99,6 +110,10 @@ impl Serve {
         ensure!(
             self.sim_host_data.is_none() || self.tee == TeeKind::Simulated,
             "--sim-host-data goes only with --tee simulated"
+        );
+        ensure!(
+            self.tee != TeeKind::None || (self.owner.is_none() && self.node.store.is_none()),
+            "--owner, --store and --etcd take a TEE; pass --tee snp, or for a test --tee simulated"
         );
         let protection = self.protection()?;
         match self.tee {
@@ -144,21 +159,56 @@ impl Serve {
             "a GPU is outside the TEE, where the host could read it; leave out --gpu on, or --tee"
         );
         set_dumpable_behavior(DumpableBehavior::NotDumpable).context("cannot forbid core dumps")?;
-        let (tee, (server, runtime, stop)) = (self.tee()?, self.listen()?);
+        let tee = self.tee()?;
+        if self.node.store.is_some() {
+            return self.run_node(tee);
+        }
+        let (server, runtime, stop) = self.listen()?;
         let vault = Vault::new(self.volume.open_locked()?, self.options(), server.hosting());
+        let gate = Gate::new(tee, self.launch(), vault.clone())?;
+
+        tracing::info!("listening on attested-tls://{}", server.address());
+        let served = runtime.block_on(server.run(gate, stop));
+        vault.close();
+        served
+    }
+
+    #[cfg(feature = "cluster")]
+    fn run_node(&self, tee: Box<dyn Tee>) -> Result<()> {
+        let (server, runtime, stop) = self.listen()?;
+        let address = self.node.address(server.address())?;
+        let machine =
+            sottovec_collection::Machine::new(self.volume.open_scratch()?, &self.options());
+        let (node, runner) = Node::new(&self.node, address, machine, server.hosting())?;
+        let gate = Gate::new(tee, self.launch(), node)?;
+        let membership = runner.join(gate.owner());
+
+        tracing::info!("listening on attested-tls://{}", server.address());
+        let served = runtime.block_on(server.run(gate, stop));
+        membership.leave();
+        served
+    }
+
+    #[cfg(not(feature = "cluster"))]
+    fn run_node(&self, _: Box<dyn Tee>) -> Result<()> {
+        anyhow::bail!(
+            "this build cannot be a node of a cluster; install protoc, and build sottovec with \
+             `--features cluster`"
+        )
+    }
+
+    fn launch(&self) -> Launch {
         let is_simulated = self.tee == TeeKind::Simulated;
         let usual_pace = if is_simulated {
             Duration::ZERO
         } else {
             REPORT_INTERVAL
         };
-        let pace = (self.report_interval_ms).map_or(usual_pace, Duration::from_millis);
-        let gate = Gate::new(tee, is_simulated, pace, Arc::clone(&vault))?;
-
-        tracing::info!("listening on attested-tls://{}", server.address());
-        let served = runtime.block_on(server.run(gate, stop));
-        vault.close();
-        served
+        Launch {
+            is_simulated,
+            pace: (self.report_interval_ms).map_or(usual_pace, Duration::from_millis),
+            owner: self.owner,
+        }
     }
 
     /// Comes first, so that a daemon that cannot listen has touched no volume. From here on a signal

@@ -26,7 +26,8 @@ pub(crate) enum Tenant {
         #[command(flatten)]
         daemon: DaemonArguments,
     },
-    /// Replace the tenant's key in SOTTOVEC_API_KEY, and print the new one
+    /// Replace the tenant's key in SOTTOVEC_API_KEY, and print the new one. To finish a rotation that
+    /// only some of a cluster's shards took, put its new key in SOTTOVEC_NEW_API_KEY
     Rotate(DaemonArguments),
 }
 
@@ -100,11 +101,16 @@ async fn remove(client: &Client, name: &str) -> Result<()> {
 async fn rotate(client: &Client) -> Result<()> {
     // The usual failures then come before anything is printed.
     client.own_quota().await?;
-    let key = ApiKey::generate().expose();
+    let resumed = std::env::var("SOTTOVEC_NEW_API_KEY")
+        .ok()
+        .filter(|key| !key.is_empty());
+    let key = resumed
+        .clone()
+        .unwrap_or_else(|| ApiKey::generate().expose());
     print_key(&key).context("cannot print a new key, so the old one still holds")?;
     let _spinner = terminal::spinner("sealing the data anew");
     match client.rotate_api_key(&key).await {
-        Err(error) if error.status().is_some_and(|status| status < 500) => {
+        Err(error) if resumed.is_none() && error.status().is_some_and(|status| status < 500) => {
             Err(error).context("the key that was printed is void, and nothing has changed")
         }
         rotated => rotated.context(

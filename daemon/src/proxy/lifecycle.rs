@@ -9,12 +9,13 @@ use bytes::Bytes;
 use sottovec_client::{Client, ClientError};
 use tokio::runtime::Handle;
 
-use super::{BackendChoice, Failure, Proxy, blocking, without_query};
+use super::single::{Single, without_query};
+use super::{BackendChoice, Failure, blocking, to_the_end};
 use crate::routes::qdrant::create_request;
 use crate::routes::reply::{Refusal, Stopwatch};
 use crate::routes::{RequestBody, parse_new_key};
 
-impl Proxy {
+impl Single {
     pub(super) async fn create(
         &self,
         name: String,
@@ -45,7 +46,10 @@ impl Proxy {
         };
         let settings =
             blocking(move || Ok(create_request::parse_encrypted(&body, backend)?)).await?;
-        to_the_end(async move { Ok(client.create_encrypted(&name, &settings).await?) }).await?;
+        to_the_end(
+            async move { Ok::<_, Failure>(client.create_encrypted(&name, &settings).await?) },
+        )
+        .await?;
         Ok(stopwatch.success(&true))
     }
 
@@ -60,7 +64,8 @@ impl Proxy {
         if !matches!(client.pinned_backend(&name), Ok(Some(_))) {
             return self.relay(without_query(head)?, Body::empty()).await;
         }
-        let dropped = to_the_end(async move { Ok(client.drop_collection(&name).await?) });
+        let dropped =
+            to_the_end(async move { Ok::<_, Failure>(client.drop_collection(&name).await?) });
         Ok(stopwatch.success(&dropped.await?))
     }
 
@@ -114,11 +119,4 @@ fn no_backend() -> Refusal {
         "a new collection needs a cryptographic backend, since the daemon is not attested; start \
          the proxy with --backend, or give `backend` in the body",
     )
-}
-
-/// Goes on if its client goes away, which would otherwise leave daemon and keyring at odds.
-async fn to_the_end<T: Send + 'static>(
-    work: impl Future<Output = Result<T, Failure>> + Send + 'static,
-) -> Result<T, Failure> {
-    tokio::spawn(work).await.map_err(|_| Refusal::bug())?
 }

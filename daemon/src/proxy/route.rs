@@ -93,6 +93,13 @@ impl Route {
 }
 
 impl Operation {
+    pub(super) fn is_read(&self) -> bool {
+        !matches!(
+            self,
+            Self::Compact | Self::SetEffort | Self::Import | Self::Write(_)
+        )
+    }
+
     fn of(verb: &str, rest: &[&str]) -> Option<Self> {
         use query_request::Route::{Query, Search};
 
@@ -127,7 +134,7 @@ impl Operation {
 }
 
 /// The daemon gets to see a name, so one such as `notes%2Fpoints%2F7` must end here.
-fn collection_name(encoded: &str) -> Result<String, Refusal> {
+pub(super) fn collection_name(encoded: &str) -> Result<String, Refusal> {
     let name = percent_decode_str(encoded).decode_utf8();
     let name = name.map_err(|_| undecodable_name())?;
     rules::check_name(&name)?;

@@ -69,8 +69,12 @@ impl RequestBody {
     }
 
     /// The bytes that `Content-Length` promises and that have not been read.
-    pub(super) fn declared_bytes(&self) -> Option<u64> {
+    pub(crate) fn declared_bytes(&self) -> Option<u64> {
         self.body.size_hint().exact()
+    }
+
+    pub(super) fn allow_silence(&mut self, longest: Duration) {
+        self.pace = Pace::new(longest);
     }
 
     /// The next piece, or `None` at the end.

@@ -146,6 +146,10 @@ impl Caller {
         self.0.account.writes.fetch_add(1, Ordering::Relaxed)
     }
 
+    pub(super) fn is_on_shard(&self) -> bool {
+        self.0.daemon.is_shard
+    }
+
     pub(super) fn imports(&self) -> &import::Running {
         &self.0.account.imports
     }

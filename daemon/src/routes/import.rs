@@ -3,59 +3,30 @@
 //! The handler reads the rows and passes them to a blocking thread, which builds the collection.
 //! When the client goes away the handler is dropped, and that cancels the build.
 
+mod parameters;
+
 use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
 
 use axum::extract::RawQuery;
 use axum::response::Response;
 use bytes::Bytes;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_json::json;
-use sottovec_client::api::{self, Distance, ImportProgress, Payload};
-use sottovec_client::rows::RowLayout;
-use sottovec_collection::{Collection, Import, ImportMonitor, Settings, Stage};
+use sottovec_client::api::ImportProgress;
+use sottovec_collection::{Collection, Import, ImportMonitor, Stage};
 use tokio::sync::mpsc;
 
+pub(crate) use self::parameters::Parameters;
 use super::reply::{Refusal, respond};
 use super::rows::Decoder;
-use super::{Caller, NameInPath, RequestBody, blocking, collection_name, qdrant};
+use super::{Caller, NameInPath, RequestBody, blocking, collection_name};
 
 /// Pieces of the body that may wait for the builder. Beyond them, the client waits.
 const PIECES_QUEUED_MAX: usize = 4;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Parameters {
-    points: usize,
-    dimension: usize,
-    #[serde(default)]
-    distance: Distance,
-    #[serde(default)]
-    profile: api::Profile,
-    hint_bytes: Option<usize>,
-    backend: Option<String>,
-    /// Whether each row starts with an id.
-    #[serde(default)]
-    ids: bool,
-    /// The room in each row for a payload and sparse vectors.
-    #[serde(default)]
-    payload_bytes: usize,
-    #[serde(default)]
-    vector_name: String,
-    /// JSON, as in the body that creates a collection.
-    sparse_vectors: Option<String>,
-    // Qdrant's routes all take these four, and none changes what an import does.
-    #[serde(rename = "wait")]
-    _wait: Option<IgnoredAny>,
-    #[serde(rename = "ordering")]
-    _ordering: Option<IgnoredAny>,
-    #[serde(rename = "consistency")]
-    _consistency: Option<IgnoredAny>,
-    #[serde(rename = "timeout")]
-    _timeout: Option<IgnoredAny>,
-}
+/// A proxy feeds all shards in step, so one gets nothing while another merges a run.
+const SHARD_PATIENCE: Duration = Duration::from_secs(6 * 60 * 60);
 
 /// What the handler tells the builder.
 enum Feed {
@@ -85,11 +56,13 @@ async fn create(
     caller: &Caller,
     name: NameInPath,
     parameters: &str,
-    body: RequestBody,
+    mut body: RequestBody,
 ) -> Result<(), Refusal> {
     let name = collection_name(name)?;
-    let parameters: Parameters = serde_urlencoded::from_str(parameters)
-        .map_err(|error| Refusal::invalid(format!("bad import parameters: {error}")))?;
+    let parameters = Parameters::parse(parameters)?;
+    if caller.is_on_shard() {
+        body.allow_silence(SHARD_PATIENCE);
+    }
     if let Some(declared) = body.declared_bytes() {
         parameters.check_body_bytes(declared)?;
     }
@@ -98,7 +71,11 @@ async fn create(
     let import = admit(caller, name.clone(), &parameters).await?;
     let tracked = caller.imports().track(name, import.monitor());
     let (feed, fed) = mpsc::channel(PIECES_QUEUED_MAX);
-    let decoder = Decoder::new(parameters.layout(), parameters.sparse_vectors()?);
+    let decoder = Decoder::new(
+        parameters.layout(),
+        parameters.sparse_vectors()?,
+        caller.is_on_shard(),
+    );
     let mut builder = pin!(blocking("an import", move || build(import, decoder, fed)));
 
     let mut stopping = caller.stopping();
@@ -162,7 +139,12 @@ fn build(
 ) -> Result<Option<Collection>, Refusal> {
     while let Some(feed) = fed.blocking_recv() {
         match feed {
-            Feed::Rows(piece) => decoder.push(&piece, &mut import)?,
+            Feed::Rows(piece) => decoder.push(&piece, |point| {
+                Ok(match point {
+                    Some(point) => import.push_point(&point),
+                    None => import.push_padding(),
+                }?)
+            })?,
             Feed::Complete => {
                 let collection = import.finish()?;
                 tracing::info!("collection {} imported", collection.number());
@@ -171,54 +153,6 @@ fn build(
         }
     }
     Ok(None)
-}
-
-impl Parameters {
-    fn settings(&self) -> Result<Settings, Refusal> {
-        if self.points == 0 {
-            return Err(Refusal::out_of_range("`points` must be at least 1"));
-        }
-        // One set of rules decides what a collection may be, however it is made.
-        let creation = json!({
-            "vectors": {&self.vector_name: {"size": self.dimension, "distance": self.distance}},
-            "sparse_vectors": self.sparse_vectors()?,
-            "backend": self.backend,
-            "profile": self.profile,
-            "hint_bytes": self.hint_bytes,
-            "payload_bytes": self.payload_bytes,
-        });
-        qdrant::parse_settings(creation.to_string().as_bytes())
-    }
-
-    fn sparse_vectors(&self) -> Result<Payload, Refusal> {
-        serde_json::from_str(self.sparse_vectors.as_deref().unwrap_or("{}"))
-            .map_err(|error| Refusal::invalid(format!("bad `sparse_vectors`: {error}")))
-    }
-
-    fn layout(&self) -> RowLayout {
-        RowLayout {
-            has_ids: self.ids,
-            dimension: self.dimension,
-            payload_bytes: self.payload_bytes,
-        }
-    }
-
-    fn body_bytes(&self) -> u64 {
-        (self.points as u64).saturating_mul(self.layout().row_bytes() as u64)
-    }
-
-    fn check_body_bytes(&self, found: u64) -> Result<(), Refusal> {
-        let (points, row_bytes, needed) =
-            (self.points, self.layout().row_bytes(), self.body_bytes());
-        if found == needed {
-            return Ok(());
-        }
-        let fault = if found < needed { "short" } else { "long" };
-        Err(Refusal::invalid(format!(
-            "the body is too {fault}: {points} rows of {row_bytes} bytes take {needed}; correct \
-             `points`, `dimension`, `ids`, `payload_bytes` or the body"
-        )))
-    }
 }
 
 /// The imports that are under way, by name.

@@ -18,7 +18,7 @@ use super::reply::Refusal;
 const FIELD_BYTES_MAX: usize = 64 << 10;
 
 /// More JSON than this would hold up a network thread for longer than a change of threads takes.
-const INLINE_BYTES_MAX: usize = 128 << 10;
+pub(crate) const INLINE_BYTES_MAX: usize = 128 << 10;
 
 /// Reads a whole body. `example` is a body that would do.
 pub(super) fn object<'a, T: Deserialize<'a>>(json: &'a [u8], example: &str) -> Result<T, Refusal> {
@@ -143,7 +143,7 @@ impl<'a> Field<'a> {
 /// A point's id, in any spelling.
 #[derive(Deserialize)]
 #[serde(try_from = "api::PointId")]
-pub(super) struct Id(pub(super) PointId);
+pub(crate) struct Id(pub(crate) PointId);
 
 impl TryFrom<api::PointId> for Id {
     type Error = &'static str;

@@ -19,6 +19,9 @@ use super::{Caller, Daemon, health};
 
 const METHODS: [&str; 6] = ["GET", "HEAD", "PUT", "POST", "PATCH", "DELETE"];
 
+pub(crate) const METRICS_FORMAT: HeaderValue =
+    HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
+
 const BUCKETS_SECONDS: [f64; 15] = [
     0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 60.0,
 ];
@@ -54,8 +57,7 @@ pub(super) async fn show(caller: Caller) -> Response {
     respond_with(|_| async {
         let daemon = caller.as_admin()?;
         let mut response = Response::new(Report(daemon).to_string().into());
-        let format = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
-        response.headers_mut().insert(CONTENT_TYPE, format);
+        response.headers_mut().insert(CONTENT_TYPE, METRICS_FORMAT);
         Ok(response)
     })
     .await

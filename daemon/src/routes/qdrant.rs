@@ -1,6 +1,6 @@
 //! Qdrant's routes.
 //!
-//! The proxy serves the same routes for encrypted collections, with the parsers and results here.
+//! The proxy serves the same routes for encrypted and for sharded collections, with the parsers and results here.
 
 mod bound;
 mod collections;
@@ -17,7 +17,7 @@ pub(crate) mod records;
 pub(crate) mod results;
 mod tree;
 pub(crate) mod unsupported;
-mod vectors;
+pub(crate) mod vectors;
 pub(crate) mod write_request;
 mod writes;
 
@@ -29,6 +29,7 @@ use axum::routing::{get, post, put};
 use sottovec_collection::{Error, Ticket};
 use tokio::sync::oneshot;
 
+pub(crate) use self::bound::COMPONENT_BYTES;
 pub(super) use self::create_request::parse as parse_settings;
 pub(super) use self::unsupported::no_route;
 pub(super) use self::vectors::Sparse;

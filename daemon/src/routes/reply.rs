@@ -19,7 +19,7 @@ const MESSAGE_CHARS_MAX: usize = 1000;
 const REPLY_BYTES_USUAL: usize = 1024;
 
 /// Why a request is not served. Qdrant's client shows 200 bytes of it, so the cause goes first.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub(crate) struct Refusal {
     pub(crate) status: StatusCode,
@@ -84,12 +84,17 @@ impl Refusal {
     }
 
     pub(crate) fn rolled_back(cause: impl Display) -> Self {
-        let remedy = "have the host attach the current disk, or, if the older state is wanted, run \
+        let remedy = "have the host attach the current disk or store, or, if the older state is wanted, run \
                       `sottovec accept-rollback`";
         Self::new(
             StatusCode::PRECONDITION_FAILED,
             format!("{cause}; {remedy}"),
         )
+    }
+
+    /// Whether it is about the daemon or its storage, and not about the request. It then quotes nothing.
+    pub(crate) fn is_fault(&self) -> bool {
+        self.status.is_server_error() || self.status == StatusCode::PRECONDITION_FAILED
     }
 
     /// For what only a bug can cause, such as a thread that ends without giving its answer.

@@ -6,59 +6,61 @@ use std::fmt::Display;
 use serde_json::value::RawValue;
 use sottovec_client::api::{self, Payload};
 use sottovec_client::rows::{Row, RowDecoder, RowError, RowLayout};
-use sottovec_collection::{Document, Import, Point, PointId};
+use sottovec_collection::{Document, Point, PointId};
 
 use super::json::Id;
 use super::qdrant::Sparse;
 use super::reply::Refusal;
 
 /// `None` for a kind of id that rows cannot hold.
-pub(super) fn row_of(point: &Point, with_payload: bool) -> Option<Row<'_>> {
+pub(crate) fn row_of(point: &Point, with_payload: bool) -> Option<Row<'_>> {
     let id = match point.id {
         PointId::Integer(number) => api::PointId::Integer(number),
         PointId::Uuid(number) => api::PointId::Uuid(number),
         _ => return None,
     };
     let documents = [&point.payload, &point.sparse_vectors];
-    let [payload, sparse_vectors] = documents.map(|document| {
+    let texts = documents.map(|document| {
         let is_sent = with_payload && !document.is_empty();
         if is_sent { document.as_json() } else { "" }
     });
-    Some(Row {
-        id,
-        vector: &point.vector,
-        payload,
-        sparse_vectors,
-    })
+    Some(Row::new(id, &point.vector, texts))
 }
 
 /// Turns pieces of any length into the points of an import.
-pub(super) struct Decoder {
+pub(crate) struct Decoder {
     decoder: RowDecoder,
     /// The settings of the collection's sparse vectors, by name.
     declared: Payload,
+    takes_padding: bool,
     rows: usize,
 }
 
 impl Decoder {
-    pub(super) fn new(layout: RowLayout, declared: Payload) -> Self {
+    pub(crate) fn new(layout: RowLayout, declared: Payload, takes_padding: bool) -> Self {
         Self {
             decoder: RowDecoder::new(layout),
             declared,
+            takes_padding,
             rows: 0,
         }
     }
 
-    pub(super) fn push(&mut self, piece: &[u8], import: &mut Import) -> Result<(), Refusal> {
+    /// Gives `take` each row that is now whole, or `None` for padding.
+    pub(crate) fn push(
+        &mut self,
+        piece: &[u8],
+        mut take: impl FnMut(Option<Point>) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
         self.decoder.push(piece);
         while let Some(row) = self.decoder.next_row() {
             let refuse =
                 |cause: &dyn Display| Refusal::invalid(format!("row {}: {cause}", self.rows));
-            let row = row
-                .and_then(|row| row.ok_or(RowError::Id))
-                .map_err(|error| refuse(&error))?;
-            let point = point_of(row, &self.declared).map_err(|cause| refuse(&cause))?;
-            import.push_point(&point)?;
+            take(match row.map_err(|error| refuse(&error))? {
+                Some(row) => Some(point_of(row, &self.declared).map_err(|cause| refuse(&cause))?),
+                None if self.takes_padding => None,
+                None => return Err(refuse(&RowError::Id)),
+            })?;
             self.rows += 1;
         }
         Ok(())

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use axum::Router;
+use axum::extract::Path;
+use axum::extract::rejection::PathRejection;
 use axum::response::Response;
 use axum::routing::{get, put};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use sottovec_client::wire::TENANTS_PATH;
 use sottovec_collection::{ApiKey, Quota, TenantInfo};
 use zeroize::Zeroizing;
 
@@ -22,6 +25,14 @@ pub(super) fn routes() -> Router<Arc<Daemon>> {
         .route("/tenant/key", put(rotate))
 }
 
+/// For a shard of a cluster.
+pub(super) fn shard_routes() -> Router<Arc<Daemon>> {
+    Router::new().route(
+        &format!("{TENANTS_PATH}/{{name}}/{{key}}"),
+        put(add_with_key),
+    )
+}
+
 async fn add(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
     respond(async {
         let daemon = Arc::clone(caller.as_admin()?);
@@ -32,19 +43,46 @@ async fn add(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
         }
         let (name, body) = (tenant_name(name)?, body.whole().await?);
         blocking("adding a tenant", move || {
-            let default = sottovec_client::Quota::default();
-            let default = Quota::new(default.space_bytes, default.requests_per_second);
-            let key = daemon
-                .database
-                .add_tenant(&name, &parse_quota(&body, default)?)?;
-            if let Ok(tenant) = daemon.database.tenant(&key) {
-                tracing::info!("tenant {} added", tenant.number());
-            }
+            let key = ApiKey::generate();
+            store(&daemon, &name, &body, &key)?;
             Ok(json!({"api_key": key.expose()}))
         })
         .await
     })
     .await
+}
+
+/// Repeating it succeeds.
+async fn add_with_key(
+    caller: Caller,
+    path: Result<Path<(String, String)>, PathRejection>,
+    body: RequestBody,
+) -> Response {
+    respond(async {
+        let (daemon, body) = (Arc::clone(caller.as_admin()?), body.whole().await?);
+        let parsed = path
+            .ok()
+            .and_then(|Path((name, key))| Some((name, ApiKey::parse(&key)?)));
+        let (name, key) = parsed.ok_or_else(not_ascii)?;
+        blocking("adding a tenant", move || {
+            match daemon.database.tenant(&key) {
+                Ok(_) => Ok(true),
+                Err(_) => store(&daemon, &name, &body, &key).map(|()| true),
+            }
+        })
+        .await
+    })
+    .await
+}
+
+fn store(daemon: &Daemon, name: &str, quota: &[u8], key: &ApiKey) -> Result<(), Refusal> {
+    let default = sottovec_client::Quota::default();
+    let default = Quota::new(default.space_bytes, default.requests_per_second);
+    (daemon.database).add_tenant_with_key(name, &parse_quota(quota, default)?, key)?;
+    if let Ok(tenant) = daemon.database.tenant(key) {
+        tracing::info!("tenant {} added", tenant.number());
+    }
+    Ok(())
 }
 
 async fn list(caller: Caller) -> Response {
@@ -111,11 +149,7 @@ async fn rotate(caller: Caller, body: RequestBody) -> Response {
     respond(async {
         let (tenant, body) = (caller.as_tenant()?.clone(), body.whole().await?);
         blocking("rotating a key", move || {
-            let key = ApiKey::parse(&parse_new_key(&body)?).ok_or_else(|| {
-                Refusal::invalid(
-                    "`api_key` must be sv_ and as many random hex digits as the present key has",
-                )
-            })?;
+            let key = api_key(&parse_new_key(&body)?)?;
             tenant.rotate(&key)?;
             tracing::info!("tenant {} has a new key", tenant.number());
             Ok(true)
@@ -136,6 +170,14 @@ pub(crate) fn parse_new_key(body: &[u8]) -> Result<Zeroizing<String>, Refusal> {
     Ok(Zeroizing::new(api_key))
 }
 
+pub(crate) fn api_key(text: &str) -> Result<ApiKey, Refusal> {
+    ApiKey::parse(text).ok_or_else(|| {
+        Refusal::invalid(
+            "`api_key` must be sv_ and as many random hex digits as the present key has",
+        )
+    })
+}
+
 fn find(daemon: &Daemon, name: &str) -> Result<TenantInfo, Refusal> {
     (daemon.database.tenant_info(name)).ok_or_else(|| no_tenant(name))
 }
@@ -147,8 +189,11 @@ fn no_tenant(name: &str) -> Refusal {
 }
 
 fn tenant_name(name: NameInPath) -> Result<String, Refusal> {
-    let name = name.map_err(|_| Refusal::out_of_range("a tenant's name must be ASCII"))?;
-    Ok(name.0)
+    Ok(name.map_err(|_| not_ascii())?.0)
+}
+
+fn not_ascii() -> Refusal {
+    Refusal::out_of_range("a tenant's name must be ASCII")
 }
 
 /// A field that is left out is as in `default`.

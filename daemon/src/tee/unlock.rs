@@ -8,8 +8,7 @@ use sottovec_attestation::channel::OwnerProof;
 use sottovec_client::wire::{self, UnlockOutcome};
 use sottovec_disk::{Head, VolumeKey};
 
-use super::vault::IfEmpty;
-use super::{Gate, Visit, message};
+use super::{Gate, Terms, Visit, message};
 use crate::routes::RequestBody;
 use crate::routes::reply::Refusal;
 
@@ -35,7 +34,7 @@ impl Gate {
             public_key: asked.public_key,
             signature: asked.signature,
         };
-        let checked = proof.check(&self.host_data, &visit.session, nonce);
+        let checked = proof.check(&self.owner, &visit.session, nonce);
         checked.map_err(|error| Refusal::forbidden(error.to_string()))?;
         let given = Endorsements::from(std::mem::take(&mut asked.certificates));
         (given.check_sizes()).map_err(|error| Refusal::invalid(error.to_string()))?;
@@ -44,13 +43,13 @@ impl Gate {
             *uploaded = given.or(uploaded.clone());
         }
 
-        let if_empty = match (asked.init, asked.format) {
-            (false, _) => IfEmpty::Refuse,
-            (true, false) => IfEmpty::Format,
-            (true, true) => IfEmpty::FormatOverOtherData,
+        let terms = Terms {
+            may_create: asked.init,
+            may_overwrite: asked.format,
+            shards: asked.shards,
         };
-        let (vault, key) = (Arc::clone(&self.vault), VolumeKey::from_bytes(asked.key));
-        let opened = tokio::task::spawn_blocking(move || vault.open(&key, &head, if_empty)).await;
+        let (keeper, key) = (Arc::clone(&self.keeper), VolumeKey::from_bytes(asked.key));
+        let opened = tokio::task::spawn_blocking(move || keeper.open(&key, &head, terms)).await;
         let opened = opened.map_err(|_| Refusal::bug())?;
         // These hold only public facts.
         opened.inspect_err(|refusal| tracing::error!("cannot unlock: {}", refusal.message))

@@ -1,11 +1,28 @@
-"""Tests of the built binary that need root or Python. `.ci/run` runs them."""
+"""Tests of the built binary that need root, Python or servers. `.ci/run` runs them.
+
+Those with `cluster` or `sharded` in their names need a binary with the feature `cluster`.
+"""
 
 import os
+import sys
 import tempfile
 
 import pytest
-from harness import LIMITS, AttestedDaemon, Daemon, Sample, Sottovec
+from harness import (
+    LIMITS,
+    WORKSPACE,
+    AttestedDaemon,
+    Daemon,
+    Sample,
+    ShardedDaemon,
+    Sottovec,
+)
 from wire import Wire
+
+sys.path.append(str(WORKSPACE / "deploy"))
+
+from testbed.cluster import Cluster
+from testbed.servers import Etcd, SeaweedFs
 
 # Some tests run cargo, which has to find these in the real home folder.
 os.environ.setdefault("CARGO_HOME", os.path.expanduser("~/.cargo"))
@@ -52,11 +69,28 @@ def sottovec(tmp_path):
     return Sottovec(tmp_path / "home")
 
 
-@pytest.fixture(params=[*LIMITS, "attested"])
+@pytest.fixture(scope="session")
+def servers(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("servers")
+    with Etcd(folder) as etcd, SeaweedFs(folder) as store:
+        yield etcd, store
+
+
+@pytest.fixture
+def cluster(tmp_path, servers):
+    with Cluster(tmp_path / "cluster", *servers) as cluster:
+        yield cluster
+
+
+@pytest.fixture(params=[*LIMITS, "attested", "sharded"])
 def daemon(request, sottovec, tmp_path):
     """Runs a test with default limits, across merges and ORAMs, and so through a proxy."""
     if request.param == "attested":
         daemon = AttestedDaemon(sottovec, tmp_path, *LIMITS["oram"])
+    elif request.param == "sharded":
+        cluster = request.getfixturevalue("cluster")
+        cluster.node_flags = LIMITS["oram"]
+        daemon = ShardedDaemon(sottovec, cluster)
     else:
         daemon = Daemon(sottovec, *LIMITS[request.param])
     with daemon:

@@ -199,6 +199,35 @@ class AttestedDaemon(Daemon):
         return reply.is_success
 
 
+class ShardedDaemon(Daemon):
+    """Three shards on two nodes, behind a proxy."""
+
+    SHARDS = 3
+
+    def __init__(self, sottovec, cluster):
+        self.sottovec, self.cluster, self.is_oblivious = sottovec, cluster, True
+
+    def __enter__(self):
+        self.proxy = self.cluster.launch(nodes=2, shards=self.SHARDS)
+        self.url, key = f"http://{self.proxy.address}", self.proxy.key
+        self.access = {"url": self.url, "api_key": key}
+        self.http = httpx.Client(
+            base_url=self.url, headers={"api-key": key}, timeout=120, verify=False
+        )
+        return self
+
+    def __exit__(self, *_):
+        wait_for_version_checks()
+
+    def restart(self):
+        """Every shard is opened anew from the store, and most by another node."""
+        for node in self.cluster.nodes:
+            node.stop()
+            node.start()
+            self.cluster.unlock()
+        self.cluster.wait_until_spread(self.proxy, self.SHARDS)
+
+
 class EncryptingProxy:
     """A proxy with a cryptographic backend, before a daemon that is running."""
 

@@ -27,7 +27,10 @@ class Comparison:
         self.daemon, self.random = daemon, Requests(f"{SEED} {distance}")
         self.vector_name, self.sparse_names = vector_name, sparse_names
         self.is_smallest_best = distance in ("Euclid", "Manhattan")
-        self.remote, self.local = QdrantClient(url=daemon.url), QdrantClient(":memory:")
+        self.remote, self.local = (
+            QdrantClient(**daemon.access),
+            QdrantClient(":memory:"),
+        )
         self.recalls = []
         vector = models.VectorParams(size=DIMENSION, distance=distance)
         sparse = {name: models.SparseVectorParams() for name in sparse_names}
@@ -264,7 +267,7 @@ def assert_same_vectors(found, expected):
     ],
     ids=["Cosine", "Dot", "Euclid", "Manhattan"],
 )
-@pytest.mark.parametrize("daemon", LIMITS, indirect=True)
+@pytest.mark.parametrize("daemon", [*LIMITS, "sharded"], indirect=True)
 def test_random_requests_get_local_modes_answers(
     daemon, distance, vector_name, sparse_names
 ):

@@ -23,6 +23,7 @@ pub struct ReadSpeed {
 impl Device {
     /// Reads at random for `period`, and then in order for as long. `None` if the device holds less
     /// than 1 MiB. Holes in a file, and blocks that were never written, read faster than data.
+    #[doc(hidden)]
     pub fn read_speed(&self, period: Duration) -> Result<Option<ReadSpeed>, DiskError> {
         let (page, window) = (PAGE_BYTES as u64, SEQUENTIAL_READ_BYTES as u64);
         let len = self.medium.len().map_err(DiskError::io("measure"))?;

@@ -2,19 +2,48 @@
 
 use std::ops::Range;
 
+use super::Place;
+use crate::bucket::ObjectChunks;
 use crate::key::Purpose;
-use crate::{Cipher, DiskError, IoQueue, Nonce, Stream, TAG_BYTES};
+use crate::{Cipher, DiskError, Extent, IoQueue, Nonce, Stream, TAG_BYTES};
 
-pub(super) const CHUNK_BYTES: usize = 256 << 10;
+pub(crate) const CHUNK_BYTES: usize = 256 << 10;
 pub(super) const CHUNK_TEXT_BYTES: usize = CHUNK_BYTES - TAG_BYTES;
 /// Chunks in flight, so that the disk works while the CPU seals.
 pub(super) const DEPTH: u64 = 4;
 
-/// The chunks that hold a part of a stream's text.
-///
+/// The chunks that hold a part of a stream's text. A reader fetches and opens each in turn, and a
+/// writer waits for and stores each in turn.
+pub(crate) trait Chunks: Send {
+    /// The text of a chunk that has been opened, or is yet to be sealed.
+    fn text(&mut self, index: u64) -> &mut [u8];
+    /// Starts to read a chunk, if it is one of these.
+    fn fetch(&mut self, index: u64) -> Result<(), DiskError>;
+    /// Waits for a chunk that was fetched, and verifies it.
+    fn open(&mut self, index: u64) -> Result<(), DiskError>;
+    /// Waits for the buffer that a chunk uses.
+    fn wait(&mut self, index: u64) -> Result<(), DiskError>;
+    /// Seals a chunk and starts to write it.
+    fn store(&mut self, index: u64) -> Result<(), DiskError>;
+    /// Waits for all that was stored.
+    fn wait_for_all(&mut self) -> Result<(), DiskError>;
+}
+
+pub(super) fn holding(stream: &Stream, text: Range<u64>) -> Result<Box<dyn Chunks>, DiskError> {
+    let (cipher, piece) = (stream.cipher(Purpose::Stream), CHUNK_TEXT_BYTES as u64);
+    let indexes = text.start / piece..text.end.div_ceil(piece);
+    Ok(match &stream.place {
+        Place::Extent(extent) => {
+            let end = Stream::sealed_bytes(stream.text_bytes).min(offset(indexes.end));
+            Box::new(ExtentChunks::new(extent, cipher, indexes, end)?)
+        }
+        Place::Objects(objects) => Box::new(ObjectChunks::new(objects, cipher, indexes)),
+    })
+}
+
 /// Up to [`DEPTH`] of them share one buffer and one transfer, since setting up a ring would cost
 /// more than it could overlap. More take turns in `DEPTH` buffers.
-pub(super) struct Chunks {
+struct ExtentChunks {
     cipher: Cipher,
     queue: IoQueue,
     indexes: Range<u64>,
@@ -23,71 +52,25 @@ pub(super) struct Chunks {
     is_one_transfer: bool,
 }
 
-impl Chunks {
-    pub(super) fn new(stream: &Stream, text: Range<u64>) -> Result<Self, DiskError> {
-        let piece = CHUNK_TEXT_BYTES as u64;
-        let indexes = text.start / piece..text.end.div_ceil(piece);
-        let end = Stream::sealed_bytes(stream.text_bytes).min(offset(indexes.end));
+impl ExtentChunks {
+    fn new(
+        extent: &Extent,
+        cipher: Cipher,
+        indexes: Range<u64>,
+        end: u64,
+    ) -> Result<Self, DiskError> {
         let is_one_transfer = indexes.end - indexes.start <= DEPTH;
         let queue = match is_one_transfer {
-            true => IoQueue::new(&stream.extent, [(end - offset(indexes.start)) as usize]),
-            false => IoQueue::new(&stream.extent, [CHUNK_BYTES; DEPTH as usize]),
+            true => IoQueue::new(extent, [(end - offset(indexes.start)) as usize]),
+            false => IoQueue::new(extent, [CHUNK_BYTES; DEPTH as usize]),
         };
         Ok(Self {
-            cipher: stream.cipher(Purpose::Stream),
+            cipher,
             queue: queue?,
             indexes,
             end,
             is_one_transfer,
         })
-    }
-
-    /// The text of a chunk that has been opened, or is yet to be sealed.
-    pub(super) fn text(&mut self, index: u64) -> &mut [u8] {
-        let (buffer, place) = self.place(index);
-        &mut self.queue.buffer(buffer)[place.start..place.end - TAG_BYTES]
-    }
-
-    /// Starts to read a chunk, if it is one of these. Call it for each in turn.
-    pub(super) fn fetch(&mut self, index: u64) -> Result<(), DiskError> {
-        if !self.indexes.contains(&index) {
-            return Ok(());
-        }
-        if let Some((buffer, offset, bytes)) = self.transfer_ending_with(index) {
-            self.queue.read(buffer, offset, bytes);
-        }
-        self.queue.submit()
-    }
-
-    /// Waits for a chunk that was fetched, and verifies it.
-    pub(super) fn open(&mut self, index: u64) -> Result<(), DiskError> {
-        self.wait(index)?;
-        let (buffer, place) = self.place(index);
-        let sealed = &mut self.queue.buffer(buffer)[place];
-        let opened = self.cipher.open_in_place(Nonce::counter(index), sealed);
-        opened.map_err(|_| DiskError::Damaged("stored data"))
-    }
-
-    /// Seals a chunk and starts to write it. Call it for each in turn.
-    pub(super) fn store(&mut self, index: u64) -> Result<(), DiskError> {
-        let (buffer, place) = self.place(index);
-        let message = &mut self.queue.buffer(buffer)[place];
-        self.cipher.seal(Nonce::counter(index), message);
-        if let Some((buffer, offset, bytes)) = self.transfer_ending_with(index) {
-            self.queue.write(buffer, offset, bytes);
-        }
-        self.queue.submit()
-    }
-
-    /// Waits for the buffer that a chunk uses.
-    pub(super) fn wait(&mut self, index: u64) -> Result<(), DiskError> {
-        let (buffer, _) = self.place(index);
-        self.queue.wait(buffer..buffer + 1)
-    }
-
-    pub(super) fn wait_for_all(&mut self) -> Result<(), DiskError> {
-        let buffers = if self.is_one_transfer { 1 } else { DEPTH };
-        self.queue.wait(0..buffers as usize)
     }
 
     /// A chunk's buffer, and its part of that.
@@ -105,6 +88,51 @@ impl Chunks {
         let (buffer, place) = self.place(index);
         (!self.is_one_transfer || index + 1 == self.indexes.end)
             .then(|| (buffer, offset(index) - place.start as u64, place.end))
+    }
+}
+
+impl Chunks for ExtentChunks {
+    fn text(&mut self, index: u64) -> &mut [u8] {
+        let (buffer, place) = self.place(index);
+        &mut self.queue.buffer(buffer)[place.start..place.end - TAG_BYTES]
+    }
+
+    fn fetch(&mut self, index: u64) -> Result<(), DiskError> {
+        if !self.indexes.contains(&index) {
+            return Ok(());
+        }
+        if let Some((buffer, offset, bytes)) = self.transfer_ending_with(index) {
+            self.queue.read(buffer, offset, bytes);
+        }
+        self.queue.submit()
+    }
+
+    fn open(&mut self, index: u64) -> Result<(), DiskError> {
+        self.wait(index)?;
+        let (buffer, place) = self.place(index);
+        let sealed = &mut self.queue.buffer(buffer)[place];
+        let opened = self.cipher.open_in_place(Nonce::counter(index), sealed);
+        opened.map_err(|_| DiskError::Damaged("stored data"))
+    }
+
+    fn store(&mut self, index: u64) -> Result<(), DiskError> {
+        let (buffer, place) = self.place(index);
+        let message = &mut self.queue.buffer(buffer)[place];
+        self.cipher.seal(Nonce::counter(index), message);
+        if let Some((buffer, offset, bytes)) = self.transfer_ending_with(index) {
+            self.queue.write(buffer, offset, bytes);
+        }
+        self.queue.submit()
+    }
+
+    fn wait(&mut self, index: u64) -> Result<(), DiskError> {
+        let (buffer, _) = self.place(index);
+        self.queue.wait(buffer..buffer + 1)
+    }
+
+    fn wait_for_all(&mut self) -> Result<(), DiskError> {
+        let buffers = if self.is_one_transfer { 1 } else { DEPTH };
+        self.queue.wait(0..buffers as usize)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 
-use super::chunks::CHUNK_BYTES;
+use super::{CHUNK_BYTES, Place};
 use crate::extent::Space;
 use crate::key::Salt;
 use crate::{ArchiveReader, ArchiveWriter, DiskError, IoQueue, PAGE_BYTES, Stream, VolumeKey};
@@ -13,15 +13,18 @@ impl Stream {
     ///
     /// A log may be appended to meanwhile. The copy has every record that was acknowledged before.
     pub fn copy_sealed_to(&self, archive: &mut ArchiveWriter<impl Write>) -> Result<(), DiskError> {
+        let Place::Extent(extent) = &self.place else {
+            return Err(DiskError::NotOnAVolume);
+        };
         let (room_bytes, is_log) = (self.room_bytes(), self.text_bytes == 0);
         archive.write(&self.salt.0)?;
         archive.write(&self.text_bytes.to_le_bytes())?;
         archive.write(&room_bytes.to_le_bytes())?;
-        let mut queue = IoQueue::new(&self.extent, [CHUNK_BYTES])?;
+        let mut queue = IoQueue::new(extent, [CHUNK_BYTES])?;
         let mut offset = 0;
         while offset < room_bytes {
             // A read has no order within it, so the mark goes alone, before what it counts.
-            let mark = (is_log && offset == 0).then(|| self.extent.lock_mark());
+            let mark = (is_log && offset == 0).then(|| extent.lock_mark());
             let most = mark.as_ref().map_or(CHUNK_BYTES, |_| PAGE_BYTES);
             let bytes = (room_bytes - offset).min(most as u64) as usize;
             queue.read(0, offset, bytes);
@@ -67,7 +70,7 @@ impl Stream {
             key: key.clone(),
             salt: Salt(salt),
             text_bytes,
-            extent,
+            place: Place::Extent(extent),
         })
     }
 }

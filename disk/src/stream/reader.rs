@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::chunks::{CHUNK_TEXT_BYTES, Chunks, DEPTH};
+use super::chunks::{self, CHUNK_TEXT_BYTES, Chunks, DEPTH};
 use crate::{DiskError, Stream};
 
 /// A stream being read. It yields only bytes that have been verified.
 pub struct StreamReader {
     /// `None` for an empty range, and after a failure, so that nothing can be read past one.
-    chunks: Option<Chunks>,
+    chunks: Option<Box<dyn Chunks>>,
     /// The chunk whose text is in its buffer.
     opened: Option<u64>,
     unread: Range<u64>,
@@ -17,7 +17,7 @@ pub struct StreamReader {
 impl StreamReader {
     pub(super) fn new(stream: &Stream, range: Range<u64>) -> Result<Self, DiskError> {
         let start = || {
-            let mut chunks = Chunks::new(stream, range.clone())?;
+            let mut chunks = chunks::holding(stream, range.clone())?;
             let first = range.start / CHUNK_TEXT_BYTES as u64;
             (first..first + DEPTH).try_for_each(|index| chunks.fetch(index))?;
             Ok(chunks)

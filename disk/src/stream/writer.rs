@@ -1,12 +1,12 @@
 //! Writing a stream.
 
-use super::chunks::{CHUNK_TEXT_BYTES, Chunks};
+use super::chunks::{self, CHUNK_TEXT_BYTES, Chunks};
 use crate::{DiskError, Stream};
 
 /// A stream being written. Dropping it frees its room.
 pub struct StreamWriter {
     stream: Stream,
-    chunks: Chunks,
+    chunks: Box<dyn Chunks>,
     written_bytes: u64,
     /// Set while a call is under way, so that a stream with a failed write can never finish.
     failed: bool,
@@ -15,7 +15,7 @@ pub struct StreamWriter {
 impl StreamWriter {
     pub(crate) fn new(stream: Stream) -> Result<Self, DiskError> {
         Ok(Self {
-            chunks: Chunks::new(&stream, 0..stream.text_bytes)?,
+            chunks: chunks::holding(&stream, 0..stream.text_bytes)?,
             stream,
             written_bytes: 0,
             failed: false,

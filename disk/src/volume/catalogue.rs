@@ -86,7 +86,7 @@ impl Draft {
         for &serial in self.serials.values().flatten() {
             let (page, place) = self.find(serial);
             let entry = &self.pages[page].entries[place];
-            entry.stream.extent.set_durable(true);
+            entry.stream.extent().set_durable(true);
         }
     }
 
@@ -116,7 +116,7 @@ impl Draft {
     ) -> Result<(), DiskError> {
         let (page, place) = self.find(serial);
         let entry = &self.pages[page].entries[place];
-        let is_copy = !entry.stream.extent.is(&stream.extent);
+        let is_copy = !entry.stream.extent().is(stream.extent());
         match label {
             Some(_) if is_copy => return Err(DiskError::AlreadyListed),
             None if is_copy => {}
@@ -125,7 +125,7 @@ impl Draft {
             None => {
                 self.rewrite(page).remove(place);
                 self.serials.insert(stream.salt, None);
-                self.removed.push(stream.extent.clone());
+                self.removed.push(stream.extent().clone());
             }
         }
         Ok(())
@@ -163,6 +163,7 @@ impl Draft {
 
     fn retire(&mut self, copies: Option<Arc<[Stream; 2]>>) {
         let copies = copies.iter().flat_map(|copies| copies.iter());
-        self.obsolete.extend(copies.map(|copy| copy.extent.clone()));
+        self.obsolete
+            .extend(copies.map(|copy| copy.extent().clone()));
     }
 }

@@ -3,27 +3,40 @@
 use crate::allocator::Run;
 use crate::extent::Space;
 use crate::key::Salt;
-use crate::{DiskError, PAGE_BYTES, Stream, VolumeKey};
+use crate::stream::Place;
+use crate::{DiskError, MAX_LABEL_BYTES, PAGE_BYTES, Stream, VolumeKey};
 
 pub(super) const DAMAGED: DiskError = DiskError::Damaged("the volume's catalogue");
 
 /// Takes fields from the front of a record; `None` if it is too short.
-pub(super) struct Fields<'a>(pub(super) &'a [u8]);
+pub(crate) struct Fields<'a>(pub(crate) &'a [u8]);
 
 impl Fields<'_> {
-    pub(super) fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
+    pub(crate) fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
         let (field, rest) = self.0.split_first_chunk()?;
         self.0 = rest;
         Some(*field)
     }
 
-    pub(super) fn u32(&mut self) -> Option<u32> {
+    pub(crate) fn u32(&mut self) -> Option<u32> {
         self.array().map(u32::from_le_bytes)
     }
 
-    pub(super) fn u64(&mut self) -> Option<u64> {
+    pub(crate) fn u64(&mut self) -> Option<u64> {
         self.array().map(u64::from_le_bytes)
     }
+}
+
+/// The padding keeps the lengths of labels from the host.
+pub(crate) fn encode_label(label: &[u8], out: &mut Vec<u8>) {
+    out.extend((label.len() as u32).to_le_bytes());
+    out.extend(label);
+    out.resize(out.len() + MAX_LABEL_BYTES - label.len(), 0);
+}
+
+pub(crate) fn decode_label(fields: &mut Fields<'_>) -> Option<Vec<u8>> {
+    let bytes = fields.u32()? as usize;
+    Some(fields.array::<MAX_LABEL_BYTES>()?.get(..bytes)?.to_vec())
 }
 
 /// A stream as the disk describes it, before its space is claimed.
@@ -39,7 +52,7 @@ impl Locator {
         Self {
             salt: stream.salt,
             text_bytes: stream.text_bytes,
-            runs: stream.extent.runs().to_vec(),
+            runs: stream.extent().runs().to_vec(),
         }
     }
 
@@ -96,7 +109,7 @@ impl Locator {
             key: key.clone(),
             salt: self.salt,
             text_bytes: self.text_bytes,
-            extent: extent.ok_or(DAMAGED)?,
+            place: Place::Extent(extent.ok_or(DAMAGED)?),
         })
     }
 }

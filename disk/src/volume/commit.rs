@@ -10,7 +10,6 @@ use super::page::Page;
 use super::root::{MAX_INDEX_RUNS, Root};
 use super::spare::Spare;
 use crate::extent::Space;
-use crate::key::random_secret;
 use crate::{Change, DiskError, Extent, Stream, StreamWriter, VolumeKey};
 
 pub(super) struct Committed {
@@ -34,9 +33,7 @@ impl Committed {
             key: key.clone(),
             generation: 0,
             epochs: Epochs::default(),
-            epoch_id: *random_secret()
-                .first_chunk()
-                .expect("a secret has 32 bytes"),
+            epoch_id: Epochs::random_id(),
             catalogue: Catalogue::default(),
             expiring: Vec::new(),
         }
@@ -87,7 +84,7 @@ impl Committed {
     /// change may touch them all.
     fn spare_bytes_for(&self, pages: &[Page]) -> u64 {
         let stored = (self.catalogue.pages.iter()).flat_map(|page| page.copies.as_deref());
-        let extents = stored.flatten().map(|copy| &copy.extent);
+        let extents = stored.flatten().map(|copy| copy.extent());
         let used = extents.chain(&self.expiring).map(Extent::bytes).sum();
         (4 * index::most_room_bytes(pages)).saturating_sub(used)
     }
@@ -108,7 +105,10 @@ impl Committed {
         stored.inspect_err(|_| self.space.stop_writes())?;
 
         (self.generation, self.epochs) = (generation, epochs);
-        let expired = std::mem::replace(&mut self.expiring, indexes.map(|i| i.extent).into());
+        let expired = std::mem::replace(
+            &mut self.expiring,
+            indexes.map(|i| i.extent().clone()).into(),
+        );
         (expired.iter().chain(&draft.obsolete)).for_each(|extent| self.spare.put(extent));
         self.catalogue.accept(draft);
         Ok(())
@@ -122,7 +122,7 @@ impl Committed {
         written: &mut Vec<Extent>,
     ) -> Result<[Stream; 2], DiskError> {
         let mut write = |text: &[u8]| {
-            (self.write_whole(text)).inspect(|stream| written.push(stream.extent.clone()))
+            (self.write_whole(text)).inspect(|stream| written.push(stream.extent().clone()))
         };
         for page in pages.iter_mut().filter(|page| page.copies.is_none()) {
             let text = page.encode();
@@ -132,7 +132,7 @@ impl Committed {
             let index = write(&index::encode(epochs, pages, root))?;
             let (needed, fits) = (
                 index.room_bytes(),
-                index.extent.runs().len() <= MAX_INDEX_RUNS,
+                index.extent().runs().len() <= MAX_INDEX_RUNS,
             );
             (fits.then_some(index)).ok_or(DiskError::Full { needed, free: 0 })
         };

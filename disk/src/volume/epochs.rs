@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 
 use super::codec::Fields;
+use crate::key::random_secret;
 
 /// The latest so many are kept. The index that holds them is rewritten at every commit.
 const MAX_EPOCHS: usize = 256;
@@ -45,7 +46,7 @@ pub enum HistoryError {
 }
 
 #[derive(Clone, Default, PartialEq)]
-pub(super) struct Epochs {
+pub(crate) struct Epochs {
     /// How many came before those that are kept.
     forgotten: u32,
     /// The id and the last generation of each, oldest first.
@@ -53,7 +54,14 @@ pub(super) struct Epochs {
 }
 
 impl Epochs {
-    pub(super) fn head(&self) -> Head {
+    /// For a new opening.
+    pub(crate) fn random_id() -> [u8; 16] {
+        *random_secret()
+            .first_chunk()
+            .expect("a secret has 32 bytes")
+    }
+
+    pub(crate) fn head(&self) -> Head {
         let (epoch_id, generation) = self.kept.back().copied().unwrap_or_default();
         Head {
             epoch: self.forgotten + self.kept.len() as u32,
@@ -63,7 +71,7 @@ impl Epochs {
     }
 
     /// The history after the opening with this id has committed this generation.
-    pub(super) fn after(&self, id: [u8; 16], generation: u64) -> Self {
+    pub(crate) fn after(&self, id: [u8; 16], generation: u64) -> Self {
         let mut next = self.clone();
         if next.head().epoch_id == id {
             next.kept.pop_back();
@@ -75,7 +83,7 @@ impl Epochs {
         next
     }
 
-    pub(super) fn check(&self, head: &Head) -> Result<(), HistoryError> {
+    pub(crate) fn check(&self, head: &Head) -> Result<(), HistoryError> {
         let (epoch, seen) = (head.epoch, head.generation);
         if *head == Head::default() {
             return Ok(());
@@ -93,7 +101,7 @@ impl Epochs {
         Err(HistoryError::Behind { epoch, seen, found })
     }
 
-    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
         out.extend(self.forgotten.to_le_bytes());
         out.extend((self.kept.len() as u32).to_le_bytes());
         for (id, last) in &self.kept {
@@ -103,7 +111,7 @@ impl Epochs {
     }
 
     /// The empty index of a new volume has no epochs.
-    pub(super) fn decode(fields: &mut Fields<'_>) -> Option<Self> {
+    pub(crate) fn decode(fields: &mut Fields<'_>) -> Option<Self> {
         if fields.0.is_empty() {
             return Some(Self::default());
         }

@@ -45,7 +45,7 @@ impl Claimed {
         key: &VolumeKey,
     ) -> Result<(), DiskError> {
         let index = index.clone().claim(space, key)?;
-        self.index = Some(index.extent.clone());
+        self.index = Some(index.extent().clone());
         let text = read_whole(&index)?;
         let mut fields = Fields(&text);
         self.epochs = Epochs::decode(&mut fields).ok_or(DAMAGED)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::codec::{DAMAGED, Fields, Locator};
+use super::codec::{DAMAGED, Fields, Locator, decode_label, encode_label};
 use crate::extent::Space;
 use crate::{DiskError, MAX_LABEL_BYTES, Stream, VolumeKey};
 
@@ -34,7 +34,7 @@ impl Page {
             return copies[0].text_bytes;
         }
         let entry_bytes = |entry: &Entry| {
-            let runs = entry.stream.extent.runs().len() as u64;
+            let runs = entry.stream.extent().runs().len() as u64;
             (size_of::<u32>() + MAX_LABEL_BYTES) as u64 + Locator::encoded_bytes(runs)
         };
         self.entries.iter().map(entry_bytes).sum()
@@ -43,10 +43,7 @@ impl Page {
     pub(super) fn encode(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(self.text_bytes() as usize);
         for Entry { stream, label, .. } in self.entries.iter() {
-            out.extend((label.len() as u32).to_le_bytes());
-            out.extend(label);
-            // The padding keeps the lengths of labels from the host.
-            out.resize(out.len() + MAX_LABEL_BYTES - label.len(), 0);
+            encode_label(label, &mut out);
             Locator::of(stream).encode(&mut out);
         }
         out
@@ -61,7 +58,8 @@ impl Page {
     ) -> Result<Self, DiskError> {
         let (mut fields, mut entries) = (Fields(text), Vec::new());
         while !fields.0.is_empty() {
-            let (label, locator) = decode_entry(&mut fields).ok_or(DAMAGED)?;
+            let label = decode_label(&mut fields).ok_or(DAMAGED)?;
+            let locator = Locator::decode(&mut fields).ok_or(DAMAGED)?;
             entries.push(Entry {
                 serial: first_serial + entries.len() as u64,
                 stream: locator.claim(space, key)?,
@@ -74,13 +72,4 @@ impl Page {
             copies: None,
         })
     }
-}
-
-fn decode_entry(fields: &mut Fields<'_>) -> Option<(Vec<u8>, Locator)> {
-    let label_bytes = fields.u32()? as usize;
-    let padded = fields.array::<MAX_LABEL_BYTES>()?;
-    Some((
-        padded.get(..label_bytes)?.to_vec(),
-        Locator::decode(fields)?,
-    ))
 }

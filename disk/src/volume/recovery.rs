@@ -76,7 +76,9 @@ fn pair_or_repair(
     if !is_sound {
         tracing::warn!("one of the volume's two roots was behind or damaged; writing both anew");
         let pages = copy.pages.into_iter().chain(other.pages);
-        committed.expiring.extend(pages.map(|page| page.extent));
+        committed
+            .expiring
+            .extend(pages.map(|page| page.extent().clone()));
         committed.fit_spare();
         return committed.commit(Change::default(), twin_number);
     }

@@ -1,7 +1,6 @@
 //! The demo's last part: the same volume, served by a daemon in the simulated TEE.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, future};
 
@@ -16,7 +15,7 @@ use sottovec_disk::{Device, VolumeKey};
 use super::COLLECTION;
 use crate::commands::block_on;
 use crate::server::{self, Server};
-use crate::tee::{Gate, Vault};
+use crate::tee::{Gate, Launch, Vault};
 
 const ROOT: &str = "root.pem";
 
@@ -42,7 +41,12 @@ pub(super) fn round_trip(
         Vault::new(device, options, server.hosting()),
     );
     let tee = Box::new(Simulator::new(owner.host_data()));
-    let gate = Gate::new(tee, true, Duration::ZERO, Arc::clone(&vault))?;
+    let launch = Launch {
+        is_simulated: true,
+        pace: Duration::ZERO,
+        owner: None,
+    };
+    let gate = Gate::new(tee, launch, vault.clone())?;
     let runtime = server::runtime()?;
     runtime.spawn(server.run(gate, future::pending::<()>()));
 

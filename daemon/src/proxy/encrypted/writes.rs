@@ -9,6 +9,7 @@ use crate::proxy::Failure;
 use crate::proxy::route::Write;
 use crate::routes::RequestBody;
 use crate::routes::qdrant::index_request;
+use crate::routes::qdrant::write_request::Extent::Whole;
 use crate::routes::qdrant::write_request::{self, Action, Selection};
 use crate::routes::reply::Refusal;
 
@@ -25,7 +26,9 @@ impl Collection {
     async fn upsert(&self, body: RequestBody) -> Result<(), Failure> {
         let dimension = self.index.settings().dimension;
         let points = self.parse(body, move |body, names| {
-            let numbered = write_request::upsert(body, names)?.into_iter().enumerate();
+            let numbered = write_request::upsert(body, names, Whole)?
+                .into_iter()
+                .enumerate();
             let checked = numbered.map(|(number, point)| checked(point, dimension, number));
             checked.collect::<Result<Vec<_>, _>>()
         });
@@ -34,7 +37,11 @@ impl Collection {
     }
 
     async fn update_vectors(&self, body: RequestBody) -> Result<(), Failure> {
-        let updates = self.parse(body, write_request::update_vectors).await?;
+        let updates = self
+            .parse(body, |body, names| {
+                write_request::update_vectors(body, names, Whole)
+            })
+            .await?;
         let ids = Vec::from_iter(updates.iter().map(|update| update.id));
         let change =
             move |number: usize, point: &mut _| rules::update_vectors(point, &updates[number]);
@@ -49,7 +56,9 @@ impl Collection {
     }
 
     async fn write_selected(&self, body: RequestBody, action: Action) -> Result<(), Failure> {
-        let request = self.parse(body, move |body, _| write_request::selecting(body, action));
+        let request = self.parse(body, move |body, _| {
+            write_request::selecting(body, action, Whole)
+        });
         match request.await? {
             (Selection::Ids(ids), None) => {
                 let ids = points::stored_ids(&ids)?;

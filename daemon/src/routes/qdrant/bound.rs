@@ -7,7 +7,7 @@ use crate::routes::Caller;
 /// A point's keys, id and score, and the envelope of its search in a batch.
 const RECORD_BYTES: usize = 144;
 /// The longest `f32`, and a comma.
-const COMPONENT_BYTES: usize = 17;
+pub(crate) const COMPONENT_BYTES: usize = 17;
 /// The name of a vector shows only as a power of two, from this.
 const NAME_BYTES_MIN: usize = 64;
 

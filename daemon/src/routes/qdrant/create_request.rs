@@ -34,6 +34,8 @@ struct Fields<'a> {
     strict_mode_config: Field<'a>,
     init_from: Field<'a>,
     metadata: Field<'a>,
+    /// Only a cluster's proxy acts on it.
+    shard_number: Field<'a>,
     // These tune Qdrant's own storage, and change no result.
     on_disk: IgnoredAny,
     on_disk_payload: IgnoredAny,
@@ -45,7 +47,6 @@ struct Fields<'a> {
     wal_config: IgnoredAny,
     optimizers_config: IgnoredAny,
     quantization_config: IgnoredAny,
-    shard_number: IgnoredAny,
     replication_factor: IgnoredAny,
     write_consistency_factor: IgnoredAny,
 }
@@ -81,8 +82,12 @@ pub(crate) fn backend(body: &[u8]) -> Result<Option<BackendChoice>, Refusal> {
     })
 }
 
+pub(crate) fn shard_number(body: &[u8]) -> Result<Option<u32>, Refusal> {
+    (fields(body)?.shard_number).read("shard_number", "a whole number")
+}
+
 /// For an oblivious collection.
-pub(in crate::routes) fn parse(body: &[u8]) -> Result<Settings, Refusal> {
+pub(crate) fn parse(body: &[u8]) -> Result<Settings, Refusal> {
     let fields = fields(body)?;
     if fields.backend.is_other_than(OBLIVIOUS) {
         return Err(Refusal::invalid(
@@ -254,14 +259,7 @@ fn settings(
     profile: api::Profile,
     hint_bytes: Option<usize>,
 ) -> Result<Settings, Refusal> {
-    let metric = match distance {
-        Distance::Cosine => Metric::Cosine,
-        Distance::Dot => Metric::Dot,
-        Distance::Euclid => Metric::Euclid,
-        Distance::Manhattan => Metric::Manhattan,
-        _ => return Err(Refusal::unsupported("this `distance`")),
-    };
-    let mut settings = Settings::new(dimension, metric);
+    let mut settings = Settings::new(dimension, metric_of(distance)?);
     settings.hint_bytes = hint_bytes;
     settings.profile = match profile {
         api::Profile::Default => Profile::Default,
@@ -269,4 +267,14 @@ fn settings(
         _ => return Err(Refusal::unsupported("this `profile`")),
     };
     Ok(settings)
+}
+
+pub(crate) fn metric_of(distance: Distance) -> Result<Metric, Refusal> {
+    Ok(match distance {
+        Distance::Cosine => Metric::Cosine,
+        Distance::Dot => Metric::Dot,
+        Distance::Euclid => Metric::Euclid,
+        Distance::Manhattan => Metric::Manhattan,
+        _ => return Err(Refusal::unsupported("this `distance`")),
+    })
 }

@@ -63,15 +63,61 @@ pub(crate) fn of_encrypted(
     Ok(description(status.points, json!({}), params, own))
 }
 
-fn params(names: &Names, dimension: usize, metric: Metric) -> Result<Value, Refusal> {
-    let distance = match metric {
+/// That of a sharded collection, from those of its parts.
+pub(crate) fn of_parts(parts: &[Value]) -> Result<Value, Refusal> {
+    let all = |pointer: &str| Vec::from_iter(parts.iter().filter_map(|part| part.pointer(pointer)));
+    let numbers = |pointer| all(pointer).into_iter().filter_map(Value::as_u64);
+    // An index that was made while a shard was away is listed once all have it.
+    let indexes = all("/payload_schema");
+    let first = indexes.first().and_then(|indexes| indexes.as_object());
+    let indexes = first.into_iter().flatten().filter_map(|(field, facts)| {
+        let points = indexes
+            .iter()
+            .map(|of_part| of_part[field]["points"].as_u64());
+        let facts =
+            json!({"data_type": facts["data_type"], "points": points.sum::<Option<u64>>()?});
+        Some((field.clone(), facts))
+    });
+    let first = |pointer| {
+        all(pointer)
+            .first()
+            .and_then(|found| found.as_object())
+            .cloned()
+    };
+    let (mut params, mut own) =
+        (first("/config/params").zip(first("/config/sottovec"))).ok_or_else(Refusal::bug)?;
+    params.insert("shard_number".into(), parts.len().into());
+    let is_resident = all("/config/sottovec/resident")
+        .iter()
+        .all(|&is| is == true);
+    own.extend([
+        (
+            "capacity".into(),
+            numbers("/config/sottovec/capacity").sum::<u64>().into(),
+        ),
+        (
+            "payload_class".into(),
+            numbers("/config/sottovec/payload_class").max().into(),
+        ),
+        ("resident".into(), is_resident.into()),
+    ]);
+    let points = numbers("/points_count").sum::<u64>() as usize;
+    let indexes = Value::Object(indexes.collect());
+    Ok(description(points, indexes, params.into(), own.into()))
+}
+
+pub(crate) fn distance_of(metric: Metric) -> Result<Distance, Refusal> {
+    Ok(match metric {
         Metric::Cosine => Distance::Cosine,
         Metric::Dot => Distance::Dot,
         Metric::Euclid => Distance::Euclid,
         Metric::Manhattan => Distance::Manhattan,
         _ => return Err(Refusal::bug()),
-    };
-    let vector = json!({"size": dimension, "distance": distance});
+    })
+}
+
+fn params(names: &Names, dimension: usize, metric: Metric) -> Result<Value, Refusal> {
+    let vector = json!({"size": dimension, "distance": distance_of(metric)?});
     let mut params = match &names.dense[..] {
         "" => json!({"vectors": vector}),
         name => json!({"vectors": {name: vector}}),

@@ -13,7 +13,7 @@ pub(super) const SPARSE_NAMES_MAX: usize = 16;
 #[derive(Default, Deserialize, Serialize)]
 pub(crate) struct Names {
     /// Empty for the unnamed vector.
-    pub(super) dense: String,
+    pub(crate) dense: String,
     pub(super) sparse: BTreeMap<String, SparseSettings>,
 }
 

@@ -65,6 +65,13 @@ impl Parts {
         Bound::new(points, self.needs_payloads(), name)
     }
 
+    /// The vectors that are wanted, the dense one and the sparse ones.
+    pub(crate) fn vector_names(&self) -> Vec<&str> {
+        let names =
+            (self.vectors.iter()).flat_map(|choice| choice.dense.iter().chain(&choice.sparse));
+        names.map(String::as_str).collect()
+    }
+
     pub(crate) fn needs_vectors(&self) -> bool {
         (self.vectors.as_ref()).is_some_and(|choice| choice.dense.is_some())
     }

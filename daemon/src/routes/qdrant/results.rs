@@ -1,6 +1,6 @@
 //! The results of searches, scrolls, counts and writes.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sottovec_collection::PointId;
 
 use super::query_request::Route;
@@ -38,7 +38,7 @@ impl Page {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Deserialize, Serialize)]
 pub(crate) struct Count {
     pub(crate) count: usize,
 }

@@ -42,7 +42,10 @@ fn feature(method: &str, segments: &[&str]) -> Option<(&'static str, &'static st
     Some(match within {
         ["aliases"] => ("an alias", "use the collection's own name"),
         ["snapshots", ..] => ("a snapshot", "use `sottovec backup` or `sottovec export`"),
-        ["cluster" | "shards", ..] => ("a cluster or shard route", "one daemon holds all the data"),
+        ["cluster" | "shards", ..] => (
+            "a cluster or shard route",
+            "shards are placed by themselves",
+        ),
         ["quotas"] => ("the `quotas` route", "give each tenant a quota instead"),
         ["telemetry" | "issues" | "optimizations"] => ("telemetry", "read /metrics"),
         ["facet"] => ("`facet`", "count with a filter for each value"),

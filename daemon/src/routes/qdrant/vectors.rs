@@ -70,14 +70,14 @@ fn explained(refusal: Refusal, vector: &RawValue) -> Refusal {
 
 /// The vectors that a write gives for one point.
 #[derive(Default)]
-pub(super) struct Vectors {
-    pub(super) dense: Option<Vec<f32>>,
+pub(crate) struct Vectors {
+    pub(crate) dense: Option<Vec<f32>>,
     /// As the text of an object that lacks its closing brace.
     sparse: String,
 }
 
 impl Vectors {
-    pub(super) fn parse(vectors: &RawValue, names: &Names) -> Result<Self, Refusal> {
+    pub(crate) fn parse(vectors: &RawValue, names: &Names) -> Result<Self, Refusal> {
         let mut parsed = Self::default();
         for (name, vector) in by_name(vectors)? {
             parsed.add(&name, vector, names)?;
@@ -110,7 +110,7 @@ impl Vectors {
         Ok(())
     }
 
-    pub(super) fn sparse(&self) -> Result<Document, Refusal> {
+    pub(crate) fn sparse(&self) -> Result<Document, Refusal> {
         if self.sparse.is_empty() {
             return Ok(Document::default());
         }

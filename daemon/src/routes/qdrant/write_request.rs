@@ -13,11 +13,26 @@ use crate::routes::reply::Refusal;
 /// The most points that one write names. A point takes many times the room of its shortest text.
 const POINTS_MAX: usize = 250_000;
 
-const NO_POINTS: &str = "`points` is empty; name at least one";
-
 type PerPoint<T> = List<T, POINTS_MAX>;
 
-pub(crate) fn upsert(body: &[u8], names: &Names) -> Result<Vec<Point>, Refusal> {
+/// Whether a body must name a point.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Extent {
+    Whole,
+    /// One shard's part of a write, which may be all padding.
+    Part,
+}
+
+impl Extent {
+    fn check<T>(self, points: &[T]) -> Result<(), Refusal> {
+        match points.is_empty() && self == Self::Whole {
+            true => Err(Refusal::invalid("`points` is empty; name at least one")),
+            false => Ok(()),
+        }
+    }
+}
+
+pub(crate) fn upsert(body: &[u8], names: &Names, extent: Extent) -> Result<Vec<Point>, Refusal> {
     #[derive(Default, Deserialize)]
     #[serde(default, deny_unknown_fields, bound(deserialize = "'de: 'a"))]
     struct Fields<'a> {
@@ -47,15 +62,13 @@ pub(crate) fn upsert(body: &[u8], names: &Names) -> Result<Vec<Point>, Refusal> 
         ("`shard_key`", fields.shard_key.is_given()),
     ])?;
     match (fields.points, fields.batch) {
-        (Some(List(points)), None) if points.is_empty() => Err(Refusal::invalid(NO_POINTS)),
-        (Some(List(points)), None) => for_each_point(points, |given| {
-            point(
-                given.id,
-                Vectors::parse(given.vector, names)?,
-                given.payload,
-                names,
-            )
-        }),
+        (Some(List(points)), None) => {
+            extent.check(&points)?;
+            for_each_point(points, |given| {
+                let vectors = Vectors::parse(given.vector, names)?;
+                point(given.id, vectors, given.payload, names)
+            })
+        }
         (None, Some(batch)) => batch.into_points(names),
         _ => Err(Refusal::invalid("give either `points` or `batch`")),
     }
@@ -133,7 +146,11 @@ impl Batch<'_> {
     }
 }
 
-pub(crate) fn update_vectors(body: &[u8], names: &Names) -> Result<Vec<VectorUpdate>, Refusal> {
+pub(crate) fn update_vectors(
+    body: &[u8],
+    names: &Names,
+    extent: Extent,
+) -> Result<Vec<VectorUpdate>, Refusal> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields, bound(deserialize = "'de: 'a"))]
     struct Fields<'a> {
@@ -160,9 +177,7 @@ pub(crate) fn update_vectors(body: &[u8], names: &Names) -> Result<Vec<VectorUpd
         ("`update_filter`", fields.update_filter.is_given()),
         ("`shard_key`", fields.shard_key.is_given()),
     ])?;
-    if fields.points.0.is_empty() {
-        return Err(Refusal::invalid(NO_POINTS));
-    }
+    extent.check(&fields.points.0)?;
     for_each_point(fields.points.0, |given| {
         let vectors = Vectors::parse(given.vector, names)?;
         let sparse_vectors = vectors.sparse()?;
@@ -208,6 +223,7 @@ struct SelectingFields<'a> {
 pub(crate) fn selecting(
     body: &[u8],
     action: Action,
+    extent: Extent,
 ) -> Result<(Selection, Option<Patch>), Refusal> {
     let fields: SelectingFields = json::object(body, r#"{"points": [1, 2]}"#)?;
     let takes_payload = matches!(action, Action::SetPayload | Action::ReplacePayload);
@@ -228,10 +244,9 @@ pub(crate) fn selecting(
     ])?;
     let patch = fields.patch(action)?;
     let selection = match (fields.points, fields::filter(&fields.filter)?) {
-        (Some(List(ids)), None) if ids.is_empty() => {
-            return Err(Refusal::invalid(NO_POINTS));
-        }
-        (Some(ids), None) => Selection::Ids(ids.into_ids()),
+        (Some(ids), None) => extent
+            .check(&ids.0)
+            .map(|()| Selection::Ids(ids.into_ids()))?,
         (None, Some(filter)) => Selection::Matching(filter),
         _ => return Err(Refusal::invalid("give either `points` or `filter`")),
     };

@@ -176,3 +176,37 @@ fn a_volume_moves_into_a_tee_and_out_again_with_its_key_file() {
         assert_eq!(user.ids(), [0, 1, 2]);
     }
 }
+
+#[test]
+fn under_init_data_a_flag_names_the_owner_and_clients_check_both() {
+    let owner = Deployment::new();
+    let (sandbox, own) = (&owner.sandbox, &owner.host_data[..]);
+    let [old, new, other] = ["1", "2", "3"].map(|digit| digit.repeat(64));
+    let unlock = |host_data: &str, named: &str| {
+        let daemon = sandbox.serve(&format!(
+            "--tee simulated --sim-host-data {host_data} --owner {named}"
+        ));
+        owner.unlock(&daemon.address, "--init")
+    };
+    // The host could unlock this one itself, though its report names the right owner.
+    failed(unlock(own, &other), 1, "serves another owner");
+    failed(unlock(&new, own), 1, "failed attestation");
+
+    let listed = format!("init_data = [\"{old}\", \"{new}\"]\n");
+    sandbox.write(
+        "policy.toml",
+        [listed.as_bytes(), &sandbox.read("policy.toml")].concat(),
+    );
+    failed(unlock(&new, &other), 1, "serves another owner");
+    failed(unlock(&other, own), 1, "failed attestation");
+    failed(unlock(own, own), 1, "failed attestation");
+    assert_contains(&succeeded(unlock(&old, own)), "with a new volume");
+    assert_contains(&succeeded(unlock(&new, own)), "is unlocked");
+
+    let (policy, zeros) = (
+        String::from_utf8(sandbox.read("policy.toml")).unwrap(),
+        "0".repeat(64),
+    );
+    sandbox.write("policy.toml", policy.replace(&old, &zeros));
+    failed(unlock(&zeros, own), 1, "not all zeros");
+}

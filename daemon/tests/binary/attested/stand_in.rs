@@ -145,6 +145,7 @@ pub(super) fn attestation(evidence: Evidence) -> String {
     let result = Attestation::Snp {
         report: evidence.report,
         certificates: evidence.endorsements.into(),
+        role: Default::default(),
     };
     reply(200, &json!({"result": result}).to_string())
 }
