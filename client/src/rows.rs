@@ -72,7 +72,8 @@ pub enum RowError {
 }
 
 /// Rounds a size up as the daemon does: to 4, 5, 6 or 7 times a power of two.
-pub(crate) fn payload_class(bytes: usize) -> usize {
+#[doc(hidden)]
+pub fn payload_class(bytes: usize) -> usize {
     if bytes == 0 {
         return 0;
     }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use sottovec_attestation::Endorsements;
 
 pub use self::cluster::{
-    CLUSTER_PATH, ClusterMap, ENTRIES_PATH, Member, NODES_MAX, PADDED_TO_HEADER, PaddedTo,
+    CLUSTER_PATH, ClusterMap, Departure, ENTRIES_PATH, NODES_MAX, PADDED_TO_HEADER, PaddedTo,
     SHARD_HEADER, SHARDS_MAX, Shard, TENANTS_PATH,
 };
 pub use self::heads::{HEAD_HEADER, Head, LOG_HEAD_HEADER, LogHead, TENANT_HEADER};

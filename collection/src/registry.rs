@@ -57,7 +57,7 @@ impl Registry {
                 stored.descriptor().number(),
             );
             let manifest = match Manifest::read(&stored.manifest) {
-                Err(Cause::Disk(DiskError::Damaged(_) | DiskError::ObjectMissing(_))) => {
+                Err(Cause::Disk(DiskError::Damaged(_))) => {
                     // No real name has a colon.
                     let manifest = Manifest::new(&format!("damaged:{number}"), "");
                     names.nameless.insert(manifest.name.clone(), number);

@@ -8,6 +8,7 @@ mod nodes;
 pub(crate) mod spread;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use axum::body::HttpBody;
@@ -16,7 +17,7 @@ use axum::http::{Response, StatusCode};
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use serde_json::Value;
-use sottovec_client::wire::{ClusterMap, Shard};
+use sottovec_client::wire::{ClusterMap, Departure, Shard};
 use sottovec_client::{ClientError, RelayedBody, Upstream};
 use tokio::time::sleep;
 
@@ -29,6 +30,7 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A request that takes longer may be with a node that is frozen or cut off.
 const SUSPICION_INTERVAL: Duration = Duration::from_millis(500);
+const SILENCE_MAX: Duration = Duration::from_secs(30);
 
 pub(crate) struct Cluster {
     nodes: Nodes,
@@ -136,12 +138,22 @@ impl Cluster {
         })?;
         let count = map.holders.len() as u32;
         request.extensions_mut().insert(Shard { index, count });
+        let departure = Departure::default();
+        request.extensions_mut().insert(departure.clone());
         let client = self.nodes.upstream(address)?.client();
+        // No time limit could tell that a reply will not come, since a merge may take an hour.
         let reply = tokio::select! {
             biased;
-            reply = client.relay(request) => reply?,
-            cause = self.abandoned(index, address) => return Err(Setback::BrokenOff(cause)),
+            reply = client.relay(request) => reply.map_err(Setback::from),
+            () = self.moved(index, address) => {
+                Err(Setback::BrokenOff(format!("{address} lost it before it answered")))
+            }
+            () = self.fell_silent(address) => Err(Setback::BrokenOff(format!("{address} is silent"))),
         };
+        let reply = reply.map_err(|setback| match departure.0.load(Ordering::Relaxed) {
+            true => setback,
+            false => setback.unsent(),
+        })?;
         if reply.status().is_success() {
             return Ok(reply);
         }
@@ -153,19 +165,24 @@ impl Cluster {
         }
     }
 
-    /// Returns once a reply is no longer to be expected. No time limit could tell that, since a
-    /// merge may take an hour.
-    async fn abandoned(&self, index: u32, address: &str) -> String {
-        let mut last_heard = Instant::now();
+    /// Returns once the shard is no longer with this node.
+    async fn moved(&self, index: u32, address: &str) {
         loop {
             sleep(SUSPICION_INTERVAL).await;
-            match self.nodes.map(SUSPICION_INTERVAL / 2).await {
-                Ok(map) if holder(&map, index) != Some(address) => {
-                    return format!("{address} lost it before it answered");
-                }
-                Ok(_) | Err(Setback::Declined(_)) => last_heard = Instant::now(),
-                Err(_) if last_heard.elapsed() > self.patience => return "no node answers".into(),
-                Err(_) => {}
+            let map = self.nodes.map(SUSPICION_INTERVAL / 2).await;
+            if map.is_ok_and(|map| holder(&map, index) != Some(address)) {
+                return;
+            }
+        }
+    }
+
+    /// Returns once the node has answered nothing for long, though it may still reach etcd.
+    async fn fell_silent(&self, address: &str) {
+        let mut last_heard = Instant::now();
+        while last_heard.elapsed() < SILENCE_MAX {
+            sleep(SILENCE_MAX / 6).await;
+            if !matches!(self.nodes.ask(address).await, Err(Setback::Unreached(_))) {
+                last_heard = Instant::now();
             }
         }
     }
@@ -196,6 +213,14 @@ async fn refusal_in(reply: Response<RelayedBody>) -> Refusal {
 }
 
 impl Setback {
+    /// The same, for a request that is known not to have left.
+    fn unsent(self) -> Self {
+        match self {
+            Self::BrokenOff(cause) => Self::Unreached(cause),
+            other => other,
+        }
+    }
+
     fn may_pass(&self, effect: Effect) -> bool {
         match self {
             Self::Declined(_) | Self::Unreached(_) => true,

@@ -6,6 +6,7 @@
 mod etcd;
 mod holding;
 mod membership;
+mod reach;
 mod s3;
 
 use std::collections::BTreeMap;
@@ -87,7 +88,7 @@ impl Node {
             view: Mutex::default(),
         });
         node.store().check()?;
-        let runner = Runner::new(Arc::clone(&node), etcd, arguments.lease_seconds, runtime);
+        let runner = Runner::new(Arc::clone(&node), etcd, arguments.lease_seconds, runtime)?;
         Ok((node, runner))
     }
 

@@ -75,7 +75,10 @@ impl Proxy {
                 stopwatch.failure(&refusal)
             }
         };
-        if reply.status() == StatusCode::PRECONDITION_FAILED {
+        // A cluster's refusal has been logged above.
+        if reply.status() == StatusCode::PRECONDITION_FAILED
+            && matches!(self.target, Target::Single(_))
+        {
             self.warn(ROLLED_BACK);
         }
         // The closure keeps the connection busy until the body has been sent.

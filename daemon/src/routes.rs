@@ -46,7 +46,7 @@ pub(crate) use self::caller::PointBytes;
 pub(crate) use self::metrics::METRICS_FORMAT;
 use self::reply::Refusal;
 pub(crate) use self::shares::BLOCKING_THREADS_MAX;
-use self::shares::Resources;
+pub(crate) use self::shares::Resources;
 pub(crate) use self::tenants::{api_key, parse_new_key};
 pub(crate) use self::tuning::parse_effort;
 
@@ -67,8 +67,8 @@ struct Daemon {
 /// What the routes need of the server that they run on.
 #[derive(Clone)]
 pub(crate) struct Hosting {
-    /// The most that it keeps open.
-    pub(crate) connections: usize,
+    /// All the shards of a node draw on the same.
+    pub(crate) resources: Arc<Resources>,
     /// Turns true when it is told to stop.
     pub(crate) stopping: watch::Receiver<bool>,
     /// For scoring ciphertext, and nothing else.
@@ -86,7 +86,7 @@ pub(crate) fn router(
     let daemon = Arc::new(Daemon {
         database,
         admin_key,
-        accounts: Accounts::new(Resources::new(hosting.connections)),
+        accounts: Accounts::new(hosting.resources),
         readiness: health::Readiness::default(),
         requests: metrics::Requests::default(),
         scoring: ciphertext::Scoring::new(hosting.gpu),

@@ -28,7 +28,7 @@ pub(crate) use self::ordinary::{Ordinary, Protection};
 pub(crate) use self::paced::Paced;
 pub(crate) use self::signals::stop_signal;
 pub(crate) use self::tls::Tls;
-use crate::routes::{self, Hosting};
+use crate::routes::{self, Hosting, Resources};
 
 /// Network threads only parse and copy, so a few serve many cores.
 const NETWORK_THREADS_MAX: usize = 4;
@@ -95,7 +95,7 @@ impl Server {
 
     pub(crate) fn hosting(&self) -> Hosting {
         Hosting {
-            connections: self.connections.max(),
+            resources: Arc::new(Resources::new(self.connections.max())),
             stopping: self.stopping.subscribe(),
             gpu: self.gpu.clone(),
             is_shard: false,

@@ -79,7 +79,8 @@ class Load:
 
     def check_every_point(self) -> int:
         """Returns the number of points that were acknowledged."""
-        stored, request = {}, {"limit": 2_000, "with_vector": True, "offset": 0}
+        stored: dict[int, object] = {}
+        request = {"limit": 2_000, "with_vector": True, "offset": 0}
         while request["offset"] is not None:
             page = self._proxy.request("POST", f"{_COLLECTION}/points/scroll", request).result
             stored |= {point["id"]: point for point in page["points"]}

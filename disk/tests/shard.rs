@@ -14,6 +14,7 @@ use sottovec_disk::{
 };
 
 const ID: ShardId = ShardId { index: 1, count: 2 };
+const OVER_A_WEEK: Duration = Duration::from_secs(8 * 24 * 60 * 60);
 const CATALOGUE: &str = "shards/1/catalogue";
 
 #[derive(Clone)]
@@ -35,7 +36,7 @@ impl Cluster {
     }
 
     fn try_open(&self) -> Result<Shard, DiskError> {
-        Shard::open(&self.store(false), ID, &self.key)
+        Shard::open(&self.store(false), ID, &self.key, || true)
     }
 
     fn open(&self) -> Shard {
@@ -177,16 +178,16 @@ fn a_frozen_holder_is_still_fenced_once_its_log_has_been_merged_away() {
     let mut log = start_log(&old).unwrap();
     log.append(b"acknowledged").unwrap();
 
-    unlist_all(&cluster.open());
-    cluster.wait_for_objects(1);
-    // This opening sweeps, but not the stop.
     let leftover = "shards/1/0-00000000000000000000000000000000.0";
     cluster.bucket.tamper(leftover, Some(b"unused"));
+    cluster.bucket.pass(OVER_A_WEEK);
+    unlist_all(&cluster.open());
+    // This opening sweeps the leftover, and not the stop.
     cluster.open();
     cluster.wait_for_objects(1);
     assert!(matches!(log.append(b"lost"), Err(DiskError::Fenced)));
 
-    cluster.bucket.pass(Duration::from_secs(8 * 24 * 60 * 60));
+    cluster.bucket.pass(OVER_A_WEEK);
     cluster.open();
     cluster.open();
     cluster.wait_for_objects(0);
@@ -216,32 +217,31 @@ fn what_the_earlier_holder_acknowledges_during_a_takeover_is_kept() {
 }
 
 #[test]
-fn an_opening_that_stalls_sweeps_nothing_of_a_later_one() {
+fn an_opening_that_stalls_past_its_lease_leaves_the_shard_to_its_successor() {
     for (method, part) in [
+        ("get", ""),
         ("list", ""),
         ("put", "catalogue"),
         ("put", ".0"),
-        ("delete", ""),
     ] {
-        let cluster = Cluster::new();
-        let first = cluster.open();
-        let leftover = write(&first, b"never listed").unwrap();
-        let _log = start_log(&first).unwrap();
-        let (later, is_written) = (cluster.clone(), Arc::new(AtomicBool::new(false)));
-        let done = Arc::clone(&is_written);
+        let (cluster, successor) = (Cluster::new(), Arc::new(Mutex::new(None)));
+        let _log = start_log(&cluster.open()).unwrap();
+        let (later, noted) = (cluster.clone(), Arc::clone(&successor));
         cluster.before(method, part, move || {
-            let shard = later.open();
-            start_log(&shard).unwrap().append(b"later").unwrap();
-            done.store(true, Ordering::SeqCst);
+            *noted.lock().unwrap() = Some(start_log(&later.open()).unwrap());
         });
-        cluster.open();
-        while !is_written.load(Ordering::SeqCst) {
-            thread::yield_now();
-        }
-        // The first log's stop, and the later record.
-        cluster.wait_for_objects(2 + usize::from(method == "list" || part == "catalogue"));
+        let is_entitled = || successor.lock().unwrap().is_none();
+        let stalled = Shard::open(&cluster.store(false), ID, &cluster.key, is_entitled);
+        let refusal = stalled.and_then(|shard| shard.commit(Change::default()));
+        assert!(matches!(refusal, Err(DiskError::Fenced)), "{method} {part}");
+        successor
+            .lock()
+            .unwrap()
+            .as_mut()
+            .unwrap()
+            .append(b"later")
+            .unwrap();
         assert_eq!(records(&cluster.open()).unwrap(), [b"later"]);
-        drop(leftover);
     }
 }
 
@@ -261,7 +261,7 @@ fn no_acknowledged_record_is_lost_to_faults_and_takeovers() {
             (Vec::<(Shard, Option<LogWriter>)>::new(), Vec::new());
         for step in 0..150_u32 {
             if holders.is_empty() || rng.random_bool(0.1) {
-                let opened = Shard::open(&cluster.store(rng.random()), ID, &cluster.key);
+                let opened = Shard::open(&cluster.store(rng.random()), ID, &cluster.key, || true);
                 holders.extend(opened.ok().map(|shard| (shard, None)));
                 continue;
             }
@@ -292,7 +292,7 @@ fn a_write_whose_reply_is_lost_is_not_taken_for_anothers() {
         (method == "put" && !is_lost.fetch_xor(true, Ordering::SeqCst))
             .then_some(BucketFault::LostReply)
     });
-    let shard = Shard::open(&cluster.store(true), ID, &cluster.key).unwrap();
+    let shard = Shard::open(&cluster.store(true), ID, &cluster.key, || true).unwrap();
     start_log(&shard).unwrap().append(b"once").unwrap();
     assert!(!shard.has_failed());
     assert_eq!(records(&shard).unwrap(), [b"once"]);
@@ -360,10 +360,37 @@ fn an_old_catalogue_is_reported_and_nothing_is_swept_for_it() {
     ));
     drop(write(
         &older,
-        b"swept after anything that the opening would sweep",
+        b"deleted after anything that the opening would sweep",
     ));
     cluster.wait_for_objects(3);
     assert_eq!(cluster.objects(), objects);
+}
+
+#[test]
+fn a_catalogue_from_before_a_merge_never_sweeps_its_result() {
+    let cluster = Cluster::new();
+    let shard = cluster.open();
+    let old = write(&shard, b"old").unwrap();
+    list(&shard, &old, "snapshot").unwrap();
+    let (before, mut change) = (
+        cluster.bucket.contents()[CATALOGUE].clone(),
+        Change::default(),
+    );
+    change.put(&write(&shard, b"merged").unwrap(), "snapshot".into());
+    change.remove(&old);
+    shard.commit(change).unwrap();
+    drop(old);
+    cluster.wait_for_objects(1);
+    let merged = cluster.objects();
+
+    cluster.bucket.pass(OVER_A_WEEK);
+    cluster.bucket.tamper(CATALOGUE, Some(&before));
+    drop(write(
+        &cluster.open(),
+        b"deleted after anything that the opening would sweep",
+    ));
+    cluster.wait_for_objects(1);
+    assert_eq!(cluster.objects(), merged);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
@@ -41,12 +42,16 @@ impl Client {
     where
         B: Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin + 'static,
     {
+        let departure = request.extensions().get::<wire::Departure>().cloned();
         let (request, endpoint) = (self.outgoing(request).await?, &*self.endpoint);
         let mut connection = match self.take_idle() {
             Some(connection) => connection,
             None => endpoint.connect().await?,
         };
         let is_upload = is_upload(request.method(), request.uri().path());
+        departure
+            .iter()
+            .for_each(|departure| departure.0.store(true, Ordering::Relaxed));
         let reply = endpoint.send(&mut connection, request).await?;
         let mut relayed = Response::new(RelayedBody(Source::Whole(None)));
         *relayed.status_mut() = reply.status();

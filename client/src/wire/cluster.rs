@@ -1,6 +1,7 @@
 //! What is said to the nodes of a cluster, beside all that is said to any daemon.
 
-use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use hyper::header::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
@@ -27,20 +28,15 @@ pub const NODES_MAX: usize = 1024;
 /// and only says where to ask.
 #[derive(Clone, Deserialize, Serialize)]
 pub struct ClusterMap {
-    /// Those that hold a lease.
-    pub nodes: Vec<Member>,
+    /// The addresses of those that hold a lease, locked or not.
+    pub nodes: Vec<String>,
     /// For each shard, the address of its node.
     pub holders: Vec<Option<String>>,
 }
 
-/// A node, as it describes itself.
-#[derive(Clone, Deserialize, PartialEq, Serialize)]
-pub struct Member {
-    /// Where clients reach it.
-    pub address: String,
-    /// Whether it still waits for the owner.
-    pub is_locked: bool,
-}
+/// As an extension of a request that is relayed, it is set once the daemon may have got that.
+#[derive(Clone, Default)]
+pub struct Departure(pub Arc<AtomicBool>);
 
 /// One shard of so many. As an extension of a request that is relayed, it addresses that.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -76,12 +72,6 @@ impl PaddedTo {
             points,
             payload_bytes,
         })
-    }
-}
-
-impl fmt::Display for Shard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "shard {} of {}", self.index, self.count)
     }
 }
 

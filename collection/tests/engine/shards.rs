@@ -31,6 +31,7 @@ fn open(machine: &Machine, bucket: &Arc<SimBucket>, index: u32) -> Database {
             count: SHARDS,
         },
         &key(),
+        || true,
     );
     machine.open(&Arc::new(shard.unwrap())).unwrap()
 }

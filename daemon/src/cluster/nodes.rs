@@ -66,8 +66,7 @@ impl Nodes {
             return outcome.clone();
         }
         let outcome = self.ask_any(&latest.addresses).await.map(|(source, map)| {
-            let members = map.nodes.iter().map(|member| &member.address);
-            let known = [&source].into_iter().chain(members).chain(&self.seeds);
+            let known = [&source].into_iter().chain(&map.nodes).chain(&self.seeds);
             latest.addresses.clear();
             for address in known {
                 if !latest.addresses.contains(address) {
@@ -99,15 +98,12 @@ impl Nodes {
         }
     }
 
-    async fn ask(&self, address: &str) -> Result<(String, ClusterMap), Setback> {
+    pub(super) async fn ask(&self, address: &str) -> Result<(String, ClusterMap), Setback> {
         let asked = timeout(MAP_WAIT_MAX, self.upstream(address)?.cluster_map()).await;
-        match asked.map(|outcome| outcome.map_err(Setback::from)) {
-            Ok(Ok(map)) => Ok((address.into(), map)),
-            // Whatever request needs the map has not been sent.
-            Ok(Err(Setback::BrokenOff(cause))) => Err(Setback::Unreached(cause)),
-            Ok(Err(setback)) => Err(setback),
-            Err(_) => Err(Setback::Unreached(format!("{address} does not answer"))),
-        }
+        let asked = asked.map_err(|_| Setback::Unreached(format!("{address} does not answer")))?;
+        // Whatever request needs the map has not been sent.
+        let map = asked.map_err(|error| Setback::from(error).unsent())?;
+        Ok((address.into(), map))
     }
 
     fn upstreams(&self) -> MutexGuard<'_, HashMap<String, Upstream>> {

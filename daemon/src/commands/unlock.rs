@@ -28,8 +28,8 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(3);
 
 const LOOK_WAIT_MAX: Duration = Duration::from_secs(10);
 
-/// For a node that has just been unlocked to hear from etcd.
-const MAP_WAIT_MAX: Duration = Duration::from_secs(15);
+/// For nodes that have just been unlocked to take their shards, which may be under an old lease.
+const SHARD_WAIT_MAX: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub(crate) struct Unlock {
@@ -94,10 +94,10 @@ impl Unlock {
                 false => Ok(()),
             };
         }
-        let cluster = Cluster::new(daemon.upstream.clone(), seeds.clone(), MAP_WAIT_MAX);
+        let cluster = Cluster::new(daemon.upstream.clone(), seeds.clone(), SHARD_WAIT_MAX);
         match self.watch {
             true => nodes::watch(owner, &cluster, seeds, daemon).await,
-            false => nodes::unlock_rest(owner, &cluster, &daemon.address).await,
+            false => nodes::unlock_rest(owner, &cluster, seeds, &daemon.address).await,
         }
     }
 

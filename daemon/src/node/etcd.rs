@@ -15,8 +15,9 @@ use etcd_client::{
     Certificate, Client, Compare, CompareOp, ConnectOptions, GetOptions, Identity, PutOptions,
     TlsOptions, Txn, TxnOp,
 };
-use sottovec_client::wire::Member;
+use serde::{Deserialize, Serialize};
 
+use super::reach::Reach;
 use crate::cluster::spread::NodeId;
 use crate::commands::NodeArguments;
 
@@ -39,6 +40,27 @@ pub(super) struct Etcd {
 pub(super) struct Roster {
     pub(super) members: BTreeMap<NodeId, Member>,
     pub(super) shards: BTreeMap<u32, Claim>,
+}
+
+/// A node, as it describes itself.
+#[derive(Deserialize, PartialEq, Serialize)]
+pub(super) struct Member {
+    /// Where clients reach it.
+    pub(super) address: String,
+    pub(super) is_locked: bool,
+    pub(super) store: Reach,
+}
+
+impl Roster {
+    /// The nodes that should hold shards. If none is sure of the store, no move would help.
+    pub(super) fn able(&self) -> Vec<NodeId> {
+        let unlocked = self.members.iter().filter(|(_, member)| !member.is_locked);
+        let is_any_fine = unlocked
+            .clone()
+            .any(|(_, member)| member.store == Reach::Fine);
+        let able = unlocked.filter(|(_, member)| !is_any_fine || member.store != Reach::CutOff);
+        able.map(|(&lease, _)| lease).collect()
+    }
 }
 
 pub(super) struct Claim {

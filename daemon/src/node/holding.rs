@@ -1,5 +1,6 @@
 //! One shard on this node: a thread that opens it, and opens it anew whenever a write has failed.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -35,7 +36,8 @@ impl Holding {
         });
         let (own, node, key) = (Arc::clone(&holding), Arc::clone(node), key.clone());
         thread::Builder::new().name("shard".into()).spawn(move || {
-            own.hold(&node, id, &key);
+            // After a panic, the next round starts another.
+            let _ = catch_unwind(AssertUnwindSafe(|| own.hold(&node, id, &key)));
             own.is_closed.store(true, Ordering::SeqCst);
         })?;
         Ok(holding)
@@ -66,8 +68,13 @@ impl Holding {
         let tries_again = move |waited| waited < PATIENCE && !is_released.load(Ordering::SeqCst);
         let (store, mut pause) = (Store::new(Arc::clone(&node.bucket), tries_again), PAUSE_MIN);
         // Without a lease, opening would take the shard from the node that now has it by right.
-        while self.wait_until(|| node.current_map().is_ok()) {
-            match open(node, &store, id, key) {
+        let is_entitled = || node.current_map().is_ok() && !self.is_released();
+        while self.wait_until(is_entitled) {
+            let opening_shard = Shard::open(&store, id, key, is_entitled);
+            match opening_shard
+                .map_err(refusal)
+                .and_then(|shard| serve(node, shard))
+            {
                 Ok((shard, opened)) => {
                     tracing::info!("opened {id}");
                     *lock(&self.state) = Ok(Arc::clone(&opened));
@@ -99,21 +106,20 @@ impl Holding {
     }
 }
 
-fn open(
-    node: &Node,
-    store: &Store,
-    id: ShardId,
-    key: &VolumeKey,
-) -> Result<(Arc<Shard>, Arc<Opened>), Refusal> {
-    let shard = Shard::open(store, id, key).map_err(|error| match error {
+fn refusal(error: DiskError) -> Refusal {
+    match error {
         DiskError::Store(_) | DiskError::Fenced => Refusal::unavailable(error.to_string()),
         // Not 403, which a client would take to be about its API key.
         DiskError::WrongKey => Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
         error => error.into(),
-    });
-    let shard = Arc::new(shard?);
+    }
+}
+
+fn serve(node: &Node, shard: Shard) -> Result<(Arc<Shard>, Arc<Opened>), Refusal> {
+    let shard = Arc::new(shard);
     let database = node.machine.open(&shard);
-    let opened = database.and_then(|database| Opened::new(database, key, node.hosting.clone()));
+    let opened =
+        database.and_then(|database| Opened::new(database, shard.key(), node.hosting.clone()));
     let opened = opened.map_err(|error| Refusal::unavailable(error.to_string()))?;
     Ok((shard, Arc::new(opened)))
 }

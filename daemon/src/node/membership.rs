@@ -8,14 +8,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use sottovec_client::wire::{ClusterMap, Member, NODES_MAX};
+use sottovec_client::wire::{ClusterMap, NODES_MAX};
 use sottovec_disk::ShardId;
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use super::etcd::{Etcd, Roster};
+use super::etcd::{Etcd, Member, Roster};
+use super::reach::Gauge;
 use super::{Holding, Node, Unlocked, View, lock};
 use crate::cluster::spread::{self, NodeId};
 use crate::terminal::Troubles;
@@ -40,19 +41,27 @@ pub(crate) struct Membership {
 struct Seat {
     node: Arc<Node>,
     etcd: Etcd,
+    gauge: Gauge,
     lease: Option<NodeId>,
     lease_life: Duration,
 }
 
 impl Runner {
-    pub(super) fn new(node: Arc<Node>, etcd: Etcd, lease_seconds: u32, runtime: Runtime) -> Self {
+    pub(super) fn new(
+        node: Arc<Node>,
+        etcd: Etcd,
+        lease_seconds: u32,
+        runtime: Runtime,
+    ) -> Result<Self> {
+        let lease_life = Duration::from_secs(lease_seconds.into());
         let seat = Seat {
+            gauge: Gauge::start(node.store(), lease_life).context("cannot start a thread")?,
             node,
             etcd,
             lease: None,
-            lease_life: Duration::from_secs(lease_seconds.into()),
+            lease_life,
         };
-        Self { seat, runtime }
+        Ok(Self { seat, runtime })
     }
 
     /// An owner has one cluster, so that names it in etcd. If etcd is down, it keeps trying.
@@ -120,6 +129,7 @@ impl Seat {
         let own = Member {
             address: node.address.clone(),
             is_locked: unlocked.is_none(),
+            store: self.gauge.reach(),
         };
         if roster.members.get(&lease) != Some(&own) {
             self.etcd.announce(lease, &own).await?;
@@ -131,11 +141,7 @@ impl Seat {
 
         let holder = |index| roster.shards.get(&index).map(|claim| claim.lease);
         let holders = Vec::from_iter((0..*count).map(holder));
-        let able = roster
-            .members
-            .iter()
-            .filter(|(_, member)| !member.is_locked);
-        let wanted = spread::wanted(lease, &Vec::from_iter(able.map(|(&id, _)| id)), &holders);
+        let wanted = spread::wanted(lease, &roster.able(), &holders);
         let leased = BTreeSet::from_iter((0..*count).filter(|&index| holder(index) == Some(lease)));
         let kept = &leased & &wanted;
         // Before the view is renewed, which lets requests reach whatever is still held.
@@ -193,8 +199,10 @@ impl Seat {
 
 fn map_of(roster: &Roster, shards: u32) -> ClusterMap {
     let address = |index| roster.shards.get(&index).map(|claim| claim.address.clone());
+    // A node that has restarted is a member twice, until its first lease ends.
+    let nodes = BTreeSet::from_iter(roster.members.values().map(|member| &member.address));
     ClusterMap {
-        nodes: roster.members.values().take(NODES_MAX).cloned().collect(),
+        nodes: nodes.into_iter().take(NODES_MAX).cloned().collect(),
         holders: (0..shards).map(address).collect(),
     }
 }

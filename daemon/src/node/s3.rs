@@ -21,6 +21,9 @@ use crate::terminal::printable;
 /// Of what the store says, which may be a whole page.
 const CAUSE_CHARS_MAX: usize = 400;
 
+/// No shard has so many objects, so a store that lists more must not fill the memory.
+const LISTED_MAX: usize = 4_000_000;
+
 pub(super) struct S3 {
     store: Arc<dyn ObjectStore>,
     runtime: Handle,
@@ -132,7 +135,15 @@ impl Bucket for S3 {
                 bytes: object.size,
                 written: Duration::from_secs(object.last_modified.timestamp().max(0) as u64),
             });
-            listed.try_collect().await.map_err(failure)
+            let listed: Vec<_> = listed
+                .take(LISTED_MAX)
+                .try_collect()
+                .await
+                .map_err(failure)?;
+            let endless = || BucketError::Denied(format!("it lists {LISTED_MAX} objects or more"));
+            (listed.len() < LISTED_MAX)
+                .then_some(listed)
+                .ok_or_else(endless)
         })
     }
 

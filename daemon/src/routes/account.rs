@@ -30,7 +30,7 @@ impl Account {
 }
 
 pub(super) struct Accounts {
-    resources: Resources,
+    resources: Arc<Resources>,
     admin: Arc<Account>,
     /// Those that have made a request, at under a kilobyte each. A number outlasts a rotation, and
     /// this process never gives it to another tenant.
@@ -38,7 +38,7 @@ pub(super) struct Accounts {
 }
 
 impl Accounts {
-    pub(super) fn new(resources: Resources) -> Self {
+    pub(super) fn new(resources: Arc<Resources>) -> Self {
         Self {
             admin: Account::new(resources.admins_shares()),
             resources,

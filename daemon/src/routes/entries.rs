@@ -17,8 +17,8 @@ use super::{Caller, Daemon, NameInPath, RequestBody, blocking, collection_name};
 /// Tells an entry's notes from those of a part.
 const MARK: &str = "entry ";
 
-/// Held from comparing an entry until it is dropped, so that a successor cannot take its place.
-static TURN_TO_REMOVE: Mutex<()> = Mutex::new(());
+/// Held through a change, so that it meets the outcome of the last and not one that is half made.
+static TURN: Mutex<()> = Mutex::new(());
 
 pub(super) fn routes() -> Router<Arc<Daemon>> {
     let entry = get(read).put(add).delete(remove);
@@ -55,9 +55,6 @@ async fn add(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
 /// Only if it is the entry in the body.
 async fn remove(caller: Caller, name: NameInPath, body: RequestBody) -> Response {
     change(caller, name, body, |namespace, name, entry| {
-        let _turn = TURN_TO_REMOVE
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
         match find(namespace, name) {
             Ok(found) if found == entry => namespace.drop_collection(name),
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
@@ -76,6 +73,7 @@ async fn change(
     respond(async {
         let (name, body) = (collection_name(name)?, body.whole().await?);
         blocking("changing an entry", move || {
+            let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
             Ok(apply(
                 caller.namespace(),
                 &name,

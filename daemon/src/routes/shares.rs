@@ -27,7 +27,7 @@ pub(super) const USUAL_BODY_BYTES_MAX: usize = 4 * MIB;
 const WAIT_MAX: Duration = Duration::from_secs(10);
 
 /// The daemon's whole stock.
-pub(super) struct Resources {
+pub(crate) struct Resources {
     connections: usize,
     threads: Pool,
     usual_bodies: Pool,
@@ -37,7 +37,7 @@ pub(super) struct Resources {
 }
 
 impl Resources {
-    pub(super) fn new(connections: usize) -> Self {
+    pub(crate) fn new(connections: usize) -> Self {
         Self {
             connections,
             threads: Pool::new(BLOCKING_THREADS_MAX),

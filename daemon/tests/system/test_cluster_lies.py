@@ -1,6 +1,7 @@
 """A store or an etcd that lies, or is unfit, is reported."""
 
 import shutil
+from contextlib import suppress
 
 import pytest
 from notes import NOTES, count, fill, points, refused, search
@@ -97,6 +98,8 @@ def test_an_older_copy_of_a_shard_is_reported_to_the_proxy_and_the_owner(cluster
         cluster, {k: v for k, v in new.items() if "/shards/1/" not in k} | of_shard_1
     )
 
+    with pytest.raises(RuntimeError, match="shard 1: the volume was rolled back"):
+        cluster.unlock()
     owner = cluster.watch()
     refused(settled(lambda: count(proxy)), 412, "shard 1: the volume was rolled back")
     refused(proxy.request("PUT", f"{NOTES}/points", points([1])), 412, "rolled back")
@@ -114,7 +117,8 @@ def test_an_old_catalogue_is_reported_even_to_a_client_with_no_heads(cluster):
     fill(proxy)
     new = copy_of(cluster)
     restart_with(cluster, new | {catalogue: old})
-    cluster.unlock()
+    with pytest.raises(RuntimeError, match="restore its latest catalogue"):
+        cluster.unlock()
     newcomer = cluster.add_proxy(*IMPATIENT, home="elsewhere")
     refused(settled(lambda: count(newcomer)), 412, "restore its latest catalogue")
 
@@ -143,10 +147,11 @@ def test_a_missing_object_is_reported(cluster):
         restart_with(
             cluster, {key: content for key, content in whole.items() if key != lost}
         )
-        cluster.unlock(home="elsewhere")
         # Each gets the same heads, and none learns those of the case before.
-        home = f"home-{status}-{lost[-6:].replace('/', '')}"
+        home = f"home-{lost.rpartition('/')[2]}"
         shutil.copytree(cluster.folder / "home", cluster.folder / home)
+        with suppress(RuntimeError):
+            cluster.unlock(home=home)
         client = cluster.add_proxy(*IMPATIENT, home=home)
         refused(settled(lambda client=client: search(client)), status, cause)
 
@@ -202,14 +207,32 @@ def test_the_number_of_shards_is_pinned(cluster):
     refused(settled(lambda: count(proxy)), 412, "it had 2 shards")
 
 
-def test_more_objects_than_one_listing_holds_are_all_found(cluster):
-    proxy = cluster.launch(1, 1)
-    fill(proxy)
-    unused = [
-        f"{cluster.prefix}/shards/0/0-{'0' * 32}.{number}" for number in range(1_010)
-    ]
-    restart_with(cluster, copy_of(cluster) | dict.fromkeys(unused, b"unused"))
-    cluster.unlock()
-    # The log's record is listed after them.
-    assert count(proxy).result == {"count": 100}
-    wait_until("they are swept", lambda: not cluster.objects().keys() & unused)
+def test_a_listing_is_read_past_its_first_page(cluster):
+    proxy, folder = cluster.launch(1, 1), f"{cluster.prefix}/shards/0"
+    unused = [f"{folder}/0-{'0' * 32}.{number}" for number in range(1_010)]
+    later = f"{folder}/99-{'0' * 32}.0"
+    restart_with(cluster, copy_of(cluster) | dict.fromkeys([*unused, later], b"x"))
+    with pytest.raises(RuntimeError, match="objects that were made after 99"):
+        cluster.unlock()
+    assert count(proxy).status == 412
+    for key in unused:
+        cluster.store.delete(key)
+
+
+def test_a_node_that_is_cut_off_from_the_store_gives_up_its_shards(cluster):
+    cluster.node_flags = ("--lease-seconds=2",)
+
+    def go_nowhere(exchange):
+        raise ConnectionError
+
+    with StoreRelay(cluster.store) as relay:
+        cluster.add_node(cluster.node(AWS_ENDPOINT_URL=relay.url))
+        proxy = cluster.launch(1, 2)
+        fill(proxy)
+        relay.meddle = go_nowhere
+        other = [cluster.nodes[1].address] * 2
+        wait_until("they move", lambda: list(cluster.holders().values()) == other)
+        assert proxy.request("PUT", f"{NOTES}/points", points([100])).result
+        relay.meddle = lambda _: None
+        cluster.wait_until_spread(proxy, 2)
+        assert count(proxy).result == {"count": 101}

@@ -51,9 +51,9 @@ class Host:
         for seen in self.relay.exchanges, *(tap.records for tap in self.taps):
             seen.clear()
         status = self.proxy.request(method, NOTES + path, body).status
-        stored = [
-            (e.path.split("/")[4], e.method, e.sent_bytes) for e in self.relay.exchanges
-        ]
+        # Deletes and probes come in the background.
+        seen = (each for each in self.relay.exchanges if "/shards/" in each.path)
+        stored = [(e.path.split("/")[4], e.method, e.sent_bytes) for e in seen]
         return status, ([list(tap.records) for tap in self.taps], sorted(stored))
 
     def view(self, method, path, body, status=200):
@@ -81,7 +81,8 @@ def host(tmp_path_factory, servers):
         )
         relay, taps = running.enter_context(StoreRelay(cluster.store)), []
         for _ in range(SHARDS):
-            node = cluster.node(AWS_ENDPOINT_URL=relay.url)
+            # Its logs may then grow to 4 MiB, so no merge falls into a test.
+            node = cluster.node("--resident-limit=0", AWS_ENDPOINT_URL=relay.url)
             taps.append(Tap(node.address))
             running.callback(taps[-1].listener.close)
             node.command += "--advertise", taps[-1].address
@@ -94,6 +95,7 @@ def host(tmp_path_factory, servers):
         assert proxy.request("PUT", NOTES, settings).result
         method, path, body = upsert(STORED, payload=lambda id: {"n": id})
         assert proxy.request(method, NOTES + path, body).result
+        assert proxy.request("POST", f"{NOTES}/compact").result
         yield Host(proxy, taps, relay)
 
 
@@ -102,8 +104,8 @@ def assert_alike(views):
     nodes, stored = views[0]
     assert all(view == views[0] for view in views)
     assert all(records == nodes[0] for records in nodes)
-    assert len({(method, size) for _, method, size in stored}) <= 1
-    assert len(stored) in (0, SHARDS)
+    of_shards = [[e[1:] for e in stored if e[0] == str(n)] for n in range(SHARDS)]
+    assert all(requests == of_shards[0] for requests in of_shards)
 
 
 @pytest.mark.parametrize("count", [1, 5, 100])
@@ -115,6 +117,9 @@ def test_an_upsert_shows_only_how_many_points_it_names(host, count):
         upsert(uuids, 0, lambda _: {"a": 1}),
         upsert([7] * count),
     ]
+    assert_alike([host.view(*request) for request in requests])
+    repeated = range(count), [7] * count
+    requests = [upsert(ids, payload=lambda _: {"a": "x" * 200}) for ids in repeated]
     assert_alike([host.view(*request) for request in requests])
 
 

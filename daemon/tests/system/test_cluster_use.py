@@ -2,10 +2,12 @@
 
 import json
 import struct
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from notes import NOTES, PLANE, count, fill, points, refused, search
+from testbed.relay import StoreRelay
 from testbed.servers import wait_until
 
 
@@ -182,3 +184,47 @@ def test_no_content_reaches_a_nodes_disk_its_log_the_store_or_etcd(cluster):
     node.start()
     cluster.unlock()
     assert proxy.request("POST", f"{path}/points/count", {}).result == {"count": 50}
+
+
+def test_a_drop_during_an_import_never_leaves_half_a_collection(cluster):
+    is_finishing, may_finish = threading.Event(), threading.Event()
+
+    def hold_shard_1(exchange):
+        if exchange.method == "PUT" and "/shards/1/" in exchange.path:
+            is_finishing.set()
+            may_finish.wait()
+
+    with StoreRelay(cluster.store) as relay, ThreadPoolExecutor() as pool:
+        cluster.add_node(cluster.node(AWS_ENDPOINT_URL=relay.url))
+        proxy, catalogue = cluster.launch(0, 2), f"{cluster.prefix}/shards/0/catalogue"
+        empty, relay.meddle = cluster.store.get(catalogue), hold_shard_1
+        path = f"{NOTES}/import?points=50&dimension=2"
+        imported = pool.submit(proxy.request, "PUT", path, bytes(400))
+        try:
+            is_finishing.wait(60)
+            wait_until(
+                "shard 0 has its part", lambda: cluster.store.get(catalogue) != empty
+            )
+            done = cluster.store.get(catalogue)
+            wait_until(
+                "that is dropped",
+                lambda: (
+                    not proxy.request("DELETE", NOTES).result
+                    and cluster.store.get(catalogue) != done
+                ),
+            )
+        finally:
+            may_finish.set()
+        refused(imported.result(), 409, "dropped while it was being made")
+        assert proxy.request("GET", f"{NOTES}/exists").result == {"exists": False}
+
+
+def test_a_batch_that_no_shard_would_take_whole_goes_in_waves(cluster):
+    proxy = cluster.launch(1, 2)
+    fill(proxy, range(3))
+    searches = [{"query": n % 3, "limit": 100} for n in range(1_000)]
+    found = proxy.request(
+        "POST", f"{NOTES}/points/query/batch", {"searches": searches}
+    ).result
+    ids = [[hit["id"] for hit in one["points"]] for one in found]
+    assert ids == ([[1, 2], [0, 2], [1, 0]] * 334)[:1_000]

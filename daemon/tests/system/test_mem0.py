@@ -5,6 +5,7 @@ import re
 import sys
 from types import SimpleNamespace
 
+import httpx
 import mem0
 import numpy as np
 import pytest
@@ -58,7 +59,7 @@ def stand_ins(monkeypatch, wire):
 
 def config(daemon):
     # mem0 takes a URL only with a key.
-    address = {"host": "127.0.0.1", "port": daemon.port}
+    address = {"host": "127.0.0.1", "port": httpx.URL(daemon.url).port}
     access = daemon.access if "api_key" in daemon.access else address
     store = access | {"embedding_model_dims": DIMENSION}
     return {

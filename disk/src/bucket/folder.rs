@@ -28,7 +28,7 @@ impl Folder {
                 names.extend(batches.try_iter().flatten());
                 if let Err(error) = sweeper.delete(&names) {
                     tracing::warn!(
-                        "unused objects stay until shard {shard} is next opened: {error}"
+                        "shard {shard} leaves unused objects for a later sweep: {error}"
                     );
                 }
             }

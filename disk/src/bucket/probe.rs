@@ -14,6 +14,11 @@ impl Store {
         outcome.and(self.delete(&[name]))
     }
 
+    /// Whether it answers now, in one cheap attempt.
+    pub fn answers(&self) -> bool {
+        self.bucket.get("probes/absent", 0).is_ok()
+    }
+
     fn probe(&self, folder: &str, name: &str) -> Result<(), DiskError> {
         let first = self.write_twice(name, "first", Condition::Absent)?;
         let second = self.write_twice(name, "second", Condition::Version(&first))?;

@@ -74,9 +74,17 @@ impl Shard {
 
     /// Opens a shard at its last commit, with every record that any opening has acknowledged. From
     /// then on the earlier ones can write nothing. With a wrong key, nothing is written.
-    pub fn open(store: &Store, id: ShardId, key: &VolumeKey) -> Result<Self, DiskError> {
+    ///
+    /// `is_entitled` is asked at the last moment, so that an opening which stalls past its lease
+    /// cannot take the shard back from its successor.
+    pub fn open(
+        store: &Store,
+        id: ShardId,
+        key: &VolumeKey,
+        is_entitled: impl Fn() -> bool,
+    ) -> Result<Self, DiskError> {
         let folder = Arc::new(Folder::new(store, id.index)?);
-        let (catalogue, version) = take_over(&folder, id, key)?;
+        let (catalogue, version) = take_over(&folder, id, key, is_entitled)?;
         let hold = |entry: Entry| {
             let name = (entry.born, &entry.salt);
             let objects = Objects::new(&folder, name, entry.room_bytes, entry.progress);

@@ -14,8 +14,9 @@ use super::requests::side_by_side;
 use super::{Condition, Listing, ShardId};
 use crate::{DiskError, PAGE_BYTES, VolumeKey};
 
-/// A stop outlasts its log, for a holder that is frozen. Past this, that holder's lease must do.
-const STOP_LIFE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+/// How long an object is kept that the catalogue does not name. It may be a stop, which a frozen
+/// holder has yet to meet, or all that is left of a commit that the store has lost.
+const UNUSED_LIFE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 /// The earlier holder may commit between the reading and the writing of the catalogue.
 const ATTEMPTS: usize = 8;
@@ -25,6 +26,7 @@ pub(super) fn take_over(
     folder: &Folder,
     id: ShardId,
     key: &VolumeKey,
+    is_entitled: impl Fn() -> bool,
 ) -> Result<(Catalogue, String), DiskError> {
     let store = &folder.store;
     let read = || match Catalogue::read(store, id.index, key)? {
@@ -44,6 +46,11 @@ pub(super) fn take_over(
             }
             let found = catalogue.epochs.head().generation;
             return Err(DiskError::OldCatalogue { found, seen });
+        }
+        // Whoever becomes entitled after this must write the catalogue that was read, so of the two
+        // this one either fails or comes first.
+        if !is_entitled() {
+            break;
         }
         let Some(version) = catalogue.write(store, key, Condition::Version(&version))? else {
             continue;
@@ -104,12 +111,16 @@ impl<'a> Survey<'a> {
             } else if named.contains(stem) {
                 let records = survey.records.entry(stem).or_default();
                 *records = (*records).max(if is_stop { 0 } else { number.saturating_add(1) });
-            // If this catalogue is one commit too old, the youngest are all that is left of that.
-            } else if born < generation
-                && (!is_stop || now > Some(object.written.saturating_add(STOP_LIFE)))
-            {
+            } else if now > Some(object.written.saturating_add(UNUSED_LIFE)) {
                 survey.unused.push(object.name.clone());
             }
+        }
+        // An older catalogue names what a merge has deleted, and not what took its place.
+        let is_gone = |entry: &Entry| {
+            entry.progress.count > 0 && !survey.records.contains_key(&stem_of(entry)[..])
+        };
+        if catalogue.entries.iter().any(is_gone) {
+            survey.unused.clear();
         }
         survey
     }

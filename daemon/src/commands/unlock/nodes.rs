@@ -1,6 +1,6 @@
 //! Unlocking the nodes of a cluster. etcd names them, and each must still prove what it is.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -8,31 +8,56 @@ use axum::body::Body;
 use axum::extract::Request;
 use futures_util::future::join_all;
 use sottovec_client::UnlockOptions;
-use sottovec_client::wire::ClusterMap;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::{Daemon, LOOK_INTERVAL, LOOK_WAIT_MAX, Owner};
-use crate::cluster::Cluster;
-use crate::terminal::{self, Troubles};
+use crate::cluster::{Cluster, Effect};
+use crate::terminal::{Troubles, printable};
 
-/// One that fails does not keep the others locked.
-pub(super) async fn unlock_rest(owner: &Owner, cluster: &Cluster, first: &str) -> Result<()> {
-    let mut addresses = addresses(&*cluster.map().await?);
-    addresses.retain(|address| address != first);
+/// One that fails does not keep the others locked. Then every shard must hold its head.
+pub(super) async fn unlock_rest(
+    owner: &Owner,
+    cluster: &Cluster,
+    seeds: &[String],
+    first: &str,
+) -> Result<()> {
+    let map = cluster.map().await?;
+    // A node that has only just started may not be listed yet.
+    let mut addresses = BTreeSet::from_iter(map.nodes.iter().chain(seeds).map(String::as_str));
+    addresses.remove(first);
     let unlock = |address| async move {
         let mut node = Daemon::new(address, cluster.upstream(address)?);
         owner.unlock(&mut node, UnlockOptions::default()).await
     };
-    let outcomes = join_all(addresses.iter().map(|address| unlock(&address[..]))).await;
-    let failures = Vec::from_iter(outcomes.into_iter().filter_map(Result::err));
-    failures.iter().for_each(terminal::print_error);
+    let outcomes = join_all(addresses.iter().copied().map(unlock)).await;
+    let mut locked = 0;
+    for (address, error) in addresses
+        .into_iter()
+        .zip(outcomes)
+        .filter_map(|(a, o)| Some((a, o.err()?)))
+    {
+        tracing::warn!("{}", printable(&format!("{error:#}")));
+        locked += usize::from(map.nodes.iter().any(|listed| listed == address));
+    }
+    let looks =
+        (0..map.holders.len() as u32).map(|shard| cluster.send(shard, Effect::None, liveness));
+    join_all(looks)
+        .await
+        .into_iter()
+        .try_for_each(|looked| looked.map(drop))?;
     ensure!(
-        failures.is_empty(),
-        "{} of the nodes that etcd lists could not be unlocked; see above",
-        failures.len()
+        locked == 0,
+        "{locked} of the nodes that etcd lists could not be unlocked; see above"
     );
     Ok(())
+}
+
+/// Presents a shard's head, and has its latest stored. It needs no API key.
+fn liveness() -> Request {
+    Request::get("/livez")
+        .body(Body::empty())
+        .expect("the path is valid")
 }
 
 /// Watches each node that there is or will be, and takes every shard's head.
@@ -52,7 +77,7 @@ pub(super) async fn watch(
         let map = cluster.map_now().await;
         // If no node can tell, they may all have restarted, and those known last are needed.
         if let Ok(map) = &map {
-            wanted = [addresses(map), seeds.to_vec()].concat();
+            wanted = [&map.nodes, seeds].concat();
         }
         watchers.retain(|address, _| wanted.contains(address));
         for address in &wanted {
@@ -74,12 +99,9 @@ pub(super) async fn watch(
     }
 }
 
-/// Presents each shard's head, and stores its latest.
 async fn witness(cluster: &Cluster, shards: u32) -> Result<(), String> {
     let look = |shard| async move {
-        let request = Request::get("/livez").body(Body::empty());
-        let looked = cluster.send_once(shard, request.expect("the path is valid"));
-        match timeout(LOOK_WAIT_MAX, looked).await {
+        match timeout(LOOK_WAIT_MAX, cluster.send_once(shard, liveness())).await {
             Ok(looked) => looked.err().map(|refusal| refusal.message),
             Err(_) => Some(format!("shard {shard} does not answer")),
         }
@@ -89,14 +111,6 @@ async fn witness(cluster: &Cluster, shards: u32) -> Result<(), String> {
         .is_empty()
         .then_some(())
         .ok_or_else(|| troubles.join(". "))
-}
-
-/// A node that has restarted is listed twice, until its first lease ends.
-fn addresses(map: &ClusterMap) -> Vec<String> {
-    let mut addresses = Vec::from_iter(map.nodes.iter().map(|member| member.address.clone()));
-    addresses.sort_unstable();
-    addresses.dedup();
-    addresses
 }
 
 /// Dropping it ends the watch.

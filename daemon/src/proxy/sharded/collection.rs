@@ -109,12 +109,16 @@ impl Collection<'_> {
     pub(super) async fn ask_each(&self, calls: Vec<Call>) -> Result<Vec<Bytes>, Refusal> {
         let is_write = calls.iter().any(|call| call.effect == Effect::Once);
         let calls = self.entry.shards.iter().copied().zip(calls).collect();
-        let mut outcome = self.gather(self.caller.ask_each(calls).await);
+        let outcomes = self.caller.ask_each(calls).await;
+        let is_any_done = outcomes.iter().any(Result::is_ok);
+        let mut outcome = self.gather(outcomes);
+        // An update that names a missing point changes the others on a single daemon too.
         if let Err(refusal) = &mut outcome
             && is_write
-            && refusal.status.is_server_error()
+            && refusal.status != StatusCode::NOT_FOUND
+            && (is_any_done || refusal.status.is_server_error())
         {
-            (refusal.message).push_str(". The write may have happened in part; send it again");
+            (refusal.message).push_str(". The write may have happened in part");
         }
         outcome
     }

@@ -110,6 +110,13 @@ impl Entry {
         })
     }
 
+    pub(super) fn on_every_shard(&self, call: &Call) -> Vec<(u32, Call)> {
+        self.shards
+            .iter()
+            .map(|&shard| (shard, call.clone()))
+            .collect()
+    }
+
     /// That of a route under each of its parts.
     pub(super) fn path(&self, route: &str) -> String {
         format!("/collections/{}{route}", self.part)

@@ -1,6 +1,7 @@
 //! Exporting all parts as one stream of rows.
 
 use std::io;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::http::HeaderName;
@@ -10,6 +11,7 @@ use futures_util::future::join_all;
 use futures_util::stream::{self, Stream};
 use http_body_util::BodyExt;
 use sottovec_client::rows::RowLayout;
+use tokio::time::timeout;
 
 use super::Call;
 use super::collection::Collection;
@@ -17,6 +19,9 @@ use crate::cluster::malformed;
 use crate::routes::reply::Refusal;
 
 const PAYLOAD_BYTES_HEADER: HeaderName = HeaderName::from_static("sottovec-payload-bytes");
+
+/// Longer than a node waits for its store. One that is frozen must not hang the client.
+const SILENCE_MAX: Duration = Duration::from_secs(180);
 
 impl Collection<'_> {
     /// The parts are read side by side, since a node gives up on a download that stalls.
@@ -72,7 +77,11 @@ fn whole_rows(
         (body, Vec::new()),
         move |(mut body, mut pending)| async move {
             while pending.len() < row_bytes {
-                match body.frame().await.transpose().map_err(io::Error::other)? {
+                match timeout(SILENCE_MAX, body.frame())
+                    .await?
+                    .transpose()
+                    .map_err(io::Error::other)?
+                {
                     Some(frame) => {
                         pending.extend_from_slice(&frame.into_data().unwrap_or_default())
                     }

@@ -15,7 +15,7 @@ use axum::response::Response;
 use bytes::Bytes;
 use futures_util::future::{pending, try_join, try_join_all};
 use futures_util::stream;
-use sottovec_client::rows::RowLayout;
+use sottovec_client::rows::{RowLayout, payload_class};
 use sottovec_collection::{Point, rules};
 use tokio::sync::mpsc;
 
@@ -67,10 +67,7 @@ impl Caller {
             .insert(self.hash_of(name), Arc::downgrade(entry));
 
         let dealer = Dealer::new(&entry.placement, entry.shards.len(), &parameters);
-        let path = entry.path(&format!(
-            "/import?{}",
-            query_of_part(query, dealer.rows_each)?
-        ));
+        let path = entry.path(&format!("/import?{}", query_of_part(query, &dealer)?));
         let call = Call::new(Method::PUT, path, Bytes::new(), Effect::Once);
         let (feeds, uploads): (Vec<_>, Vec<_>) = (entry.shards.iter())
             .map(|&shard| {
@@ -110,12 +107,15 @@ impl Caller {
 }
 
 /// A part's rows always have ids, which also tell padding.
-fn query_of_part(query: &str, rows: usize) -> Result<String, Refusal> {
+fn query_of_part(query: &str, dealer: &Dealer<'_>) -> Result<String, Refusal> {
     let mut pairs: Vec<(String, String)> =
         serde_urlencoded::from_str(query).map_err(|_| Refusal::bug())?;
-    pairs.retain(|(name, _)| name != "points" && name != "ids");
+    pairs.retain(|(name, _)| !["points", "ids", "payload_bytes"].contains(&&name[..]));
     let others = serde_urlencoded::to_string(pairs).map_err(|_| Refusal::bug())?;
-    Ok(format!("points={rows}&ids=true&{others}"))
+    let (rows, payload_bytes) = (dealer.rows_each, dealer.layout.payload_bytes);
+    Ok(format!(
+        "points={rows}&ids=true&payload_bytes={payload_bytes}&{others}"
+    ))
 }
 
 type Feed = mpsc::Sender<Result<Bytes, Infallible>>;
@@ -173,6 +173,8 @@ impl<'a> Dealer<'a> {
     fn new(placement: &'a Placement, parts: usize, parameters: &Parameters) -> Self {
         let layout = RowLayout {
             has_ids: true,
+            // A payload may be longer as it is stored than as it came.
+            payload_bytes: payload_class(parameters.payload_bytes),
             ..parameters.layout()
         };
         Self {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::http::{Method, StatusCode};
 use bytes::Bytes;
 use serde::Deserialize;
+use serde_json::Value;
 use sottovec_collection::{Settings, rules};
 
 use super::directory::{Entry, entry_path, part_prefix};
@@ -37,12 +38,7 @@ impl Caller {
         );
         let draft = self.draft(name, &settings, parts).await?;
         let call = Call::new(Method::PUT, draft.entry.path(""), body, Effect::Repeatable);
-        let calls = draft
-            .entry
-            .shards
-            .iter()
-            .map(|&shard| (shard, call.clone()));
-        let mut outcomes = self.ask_each(calls.collect()).await;
+        let mut outcomes = self.ask_each(draft.entry.on_every_shard(&call)).await;
         // Only an earlier attempt of this same request can have taken a part's name.
         outcomes.retain(|outcome| {
             !outcome
@@ -76,28 +72,38 @@ impl Caller {
     /// The entry goes last. So a drop that fails can be repeated, and no proxy that remembers the
     /// entry can write to a collection that seems to be gone.
     pub(super) async fn drop_collection(&self, name: &str) -> Result<bool, Refusal> {
-        let entry = self.look_up_if_any(name).await?;
-        let mut drops = self.drops_of_parts(name).await?;
-        // A collection that has been made since is a later one, and stays.
-        if let Some(later) = self.look_up_if_any(name).await?
-            && entry.as_ref().is_none_or(|entry| entry.part != later.part)
-        {
-            drops.retain(|(_, call)| call.path != later.path(""));
-        }
+        // These include the parts of a creation that is under way, which then either fails or is
+        // dropped here.
+        let drops = self.drops_of_parts(name).await?;
+        let dropped = Vec::from_iter(drops.iter().map(|(_, call)| call.path.clone()));
         all(self.ask_each(drops).await)?;
-        let Some(entry) = entry else {
+        let Some(entry) = self.look_up_if_any(name).await? else {
             return Ok(false);
         };
-        let body = entry.text.clone().into();
-        self.ask(
-            0,
-            &Call {
-                body,
-                ..Call::delete(entry_path(name))
-            },
-        )
-        .await?;
-        Ok(true)
+        // One that has been made whole since is a later collection, and stays.
+        if !dropped.contains(&entry.path("")) && self.has_all_parts(&entry).await? {
+            return Ok(false);
+        }
+        self.remove_entry(name, &entry).await.map(|()| true)
+    }
+
+    async fn has_all_parts(&self, entry: &Entry) -> Result<bool, Refusal> {
+        let call = Call::get(entry.path("/exists"));
+        let replies = all(self.ask_each(entry.on_every_shard(&call)).await)?;
+        let exists = |reply| result::<Value>(reply).map(|found| found["exists"] == true);
+        replies
+            .iter()
+            .try_fold(true, |so_far, reply| Ok(so_far && exists(reply)?))
+    }
+
+    async fn remove_entry(&self, name: &str, entry: &Entry) -> Result<(), Refusal> {
+        let call = Call::new(
+            Method::DELETE,
+            entry_path(name),
+            entry.text.clone(),
+            Effect::Repeatable,
+        );
+        self.ask(0, &call).await.map(drop)
     }
 
     /// The requests that would drop all the parts that there now are under this name.
@@ -136,6 +142,12 @@ impl Draft {
             self.may_be_published = refusal.is_fault();
             return Err(refusal);
         }
+        if !self.caller.has_all_parts(&self.entry).await? {
+            self.caller.remove_entry(&self.name, &self.entry).await?;
+            self.may_be_published = false;
+            let message = "the collection was dropped while it was being made; make it again";
+            return Err(Refusal::new(StatusCode::CONFLICT, message));
+        }
         // They were listed before this entry was made, so they are no later collection's. Any that
         // stay go with the next drop.
         self.caller
@@ -148,13 +160,10 @@ impl Draft {
 impl Drop for Draft {
     fn drop(&mut self) {
         if !self.may_be_published {
-            let (caller, call) = (self.caller.clone(), Call::delete(self.entry.path("")));
             let calls = self
                 .entry
-                .shards
-                .iter()
-                .map(|&shard| (shard, call.clone()))
-                .collect();
+                .on_every_shard(&Call::delete(self.entry.path("")));
+            let caller = self.caller.clone();
             tokio::spawn(async move { caller.ask_each(calls).await });
         }
     }

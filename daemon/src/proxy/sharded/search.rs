@@ -1,19 +1,23 @@
 //! Searches: each part finds its own best, and the best of those are the hits.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use axum::response::Response;
 use serde::{Deserialize, Serialize};
-use sottovec_collection::{MAX_LIMIT, Point, PointId, Query, rules};
+use sottovec_collection::{MAX_LIMIT, MAX_REPLY_BYTES, Point, PointId, Query, rules};
 
 use super::collection::Collection;
 use super::reads::{Filtered, Shown, Wanted, bytes_of};
 use super::{result, work};
 use crate::cluster::malformed;
+use crate::routes::qdrant::COMPONENT_BYTES;
 use crate::routes::qdrant::query_request::{self, Route, Search};
 use crate::routes::qdrant::records::{Record, Records};
 use crate::routes::qdrant::results::Hits;
 use crate::routes::reply::{Refusal, Stopwatch};
+
+/// The most that the vectors of the searches which go together may take as JSON.
+const WAVE_VECTOR_BYTES: usize = 2 << 20;
 
 #[derive(Deserialize, Serialize)]
 struct Batch<T> {
@@ -84,8 +88,39 @@ impl Collection<'_> {
         Ok(work(bytes, || stopwatch.success(&hits)))
     }
 
-    /// Gives the hits of each.
+    /// Gives the hits of each. They go in waves that fit a shard's limits whatever the vectors, and
+    /// a refusal that may depend on the data ends none of the later ones.
     async fn search(
+        &self,
+        searches: Vec<Search>,
+        filters: Vec<Filtered<'_>>,
+    ) -> Result<Vec<Records>, Refusal> {
+        // So that a batch which is refused shows the host nothing.
+        for search in &searches {
+            rules::check_query(&search.query, self.entry.dimension)?;
+        }
+        let most = (WAVE_VECTOR_BYTES / (self.entry.dimension * COMPONENT_BYTES)).max(1);
+        let (mut waiting, mut filters) = (VecDeque::from(searches), filters.into_iter());
+        let (mut all, mut bytes) = (Ok(Vec::new()), 0);
+        while !waiting.is_empty() {
+            let wave = query_request::next_wave(&mut waiting, most);
+            let filters = filters.by_ref().take(wave.len()).collect();
+            let found = match self.search_wave(wave, filters).await {
+                Err(refusal) if refusal.is_fault() => return Err(refusal),
+                found => found,
+            };
+            bytes += found.iter().flatten().map(Records::bytes).sum::<usize>();
+            all = all.and_then(|mut all| {
+                all.extend(found?);
+                let fits = bytes <= MAX_REPLY_BYTES || all.len() == 1;
+                fits.then_some(all)
+                    .ok_or_else(|| Refusal::too_large_batch(MAX_REPLY_BYTES))
+            });
+        }
+        all
+    }
+
+    async fn search_wave(
         &self,
         mut searches: Vec<Search>,
         filters: Vec<Filtered<'_>>,

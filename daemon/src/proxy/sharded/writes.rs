@@ -30,15 +30,13 @@ const POINT_BYTES: usize = 96;
 struct Item {
     id: PointId,
     text: String,
-    /// That of its payload and sparse vectors.
-    document_bytes: usize,
 }
 
 /// What is the same in all of a write's bodies.
 struct Shape<'a> {
     route: (Method, &'a str),
-    /// The points that the client named, repeats included.
-    named: usize,
+    /// For each point that the client named, repeats included, its payload and sparse vectors.
+    document_bytes: Vec<usize>,
     has_vectors: bool,
     /// The members beside `points`, each with a comma after it.
     members: String,
@@ -59,7 +57,9 @@ impl Collection<'_> {
 
     fn upsert(&self, body: &[u8]) -> Result<Vec<Call>, Refusal> {
         let points = write_request::upsert(body, &self.entry.names, Whole)?;
-        let (named, mut latest) = (points.len(), BTreeMap::new());
+        let bytes = |point: &Point| point.payload.bytes() + point.sparse_vectors.bytes();
+        let shape = Shape::of_vectors("/points", points.iter().map(bytes).collect());
+        let mut latest = BTreeMap::new();
         for (number, point) in points.into_iter().enumerate() {
             rules::check_point(&point, self.entry.dimension, number)?;
             let item = self.item(
@@ -70,16 +70,17 @@ impl Collection<'_> {
             );
             latest.insert(point.id, item);
         }
-        self.split(
-            Shape::of_vectors("/points", named),
-            latest.into_values().collect(),
-        )
+        self.split(shape, latest.into_values().collect())
     }
 
     fn update_vectors(&self, body: &[u8]) -> Result<Vec<Call>, Refusal> {
         let updates = write_request::update_vectors(body, &self.entry.names, Whole)?;
-        let (named, dimension) = (updates.len(), self.entry.dimension);
-        rules::check_id_count(named)?;
+        rules::check_id_count(updates.len())?;
+        let bytes = updates.iter().map(|update| update.sparse_vectors.bytes());
+        let (shape, dimension) = (
+            Shape::of_vectors("/points/vectors", bytes.collect()),
+            self.entry.dimension,
+        );
         // What they make of a point that has nothing, and whether one of them gives its dense vector.
         let mut merged = BTreeMap::new();
         for (number, update) in updates.iter().enumerate() {
@@ -94,10 +95,7 @@ impl Collection<'_> {
             let vector = is_dense.then_some(&point.vector[..]);
             self.item(point.id, vector, &point.sparse_vectors, None)
         };
-        self.split(
-            Shape::of_vectors("/points/vectors", named),
-            merged.into_values().map(item).collect(),
-        )
+        self.split(shape, merged.into_values().map(item).collect())
     }
 
     fn write_selected(&self, body: &Bytes, action: Action) -> Result<Vec<Call>, Refusal> {
@@ -123,14 +121,13 @@ impl Collection<'_> {
                 let member = |(name, value)| format!("{}:{value},", Value::String(name));
                 let shape = Shape {
                     route,
-                    named: ids.len(),
+                    document_bytes: vec![0; ids.len()],
                     has_vectors: false,
                     members: members.into_iter().map(member).collect(),
                 };
                 let item = |id| Item {
                     id,
                     text: json!(Id(id)).to_string(),
-                    document_bytes: 0,
                 };
                 self.split(shape, distinct(&ids).map(item).collect())
             }
@@ -163,7 +160,6 @@ impl Collection<'_> {
         Item {
             id,
             text: format!(r#"{{"id":{},"vector":{{{vectors}}}{last}}}"#, json!(Id(id))),
-            document_bytes: sparse.bytes() + payload.map_or(0, Document::bytes),
         }
     }
 
@@ -172,13 +168,13 @@ impl Collection<'_> {
     }
 
     fn split(&self, shape: Shape<'_>, items: Vec<Item>) -> Result<Vec<Call>, Refusal> {
-        let documents = items.iter().map(|item| item.document_bytes);
+        let documents = shape.document_bytes.iter().copied();
         // One part may get all the payloads, and every part's class must rise with the largest.
         let (document_bytes, largest) = (documents.clone().sum::<usize>(), documents.max());
-        let (parts, points) = self
-            .entry
-            .placement
-            .split(items, |item| item.id, shape.named);
+        let (parts, points) =
+            self.entry
+                .placement
+                .split(items, |item| item.id, shape.document_bytes.len());
         let padded_to = Some(PaddedTo {
             points: points as u32,
             payload_bytes: largest.unwrap_or(0) as u32,
@@ -209,10 +205,10 @@ impl Collection<'_> {
 }
 
 impl<'a> Shape<'a> {
-    fn of_vectors(route: &'a str, named: usize) -> Self {
+    fn of_vectors(route: &'a str, document_bytes: Vec<usize>) -> Self {
         Self {
             route: (Method::PUT, route),
-            named,
+            document_bytes,
             has_vectors: true,
             members: String::new(),
         }

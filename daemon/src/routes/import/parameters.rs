@@ -28,7 +28,7 @@ pub(crate) struct Parameters {
     ids: bool,
     /// The room in each row for a payload and sparse vectors.
     #[serde(default)]
-    payload_bytes: usize,
+    pub(crate) payload_bytes: usize,
     #[serde(default)]
     vector_name: String,
     /// JSON, as in the body that creates a collection.
