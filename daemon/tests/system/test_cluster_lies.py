@@ -205,6 +205,9 @@ def test_the_number_of_shards_is_pinned(cluster):
 
     cluster.unlock("--init", "--shards", "1", home="elsewhere")
     refused(settled(lambda: count(proxy)), 412, "it had 2 shards")
+    # One that starts now asks this cluster for the number, and must not believe it.
+    later = cluster.add_proxy(*IMPATIENT)
+    refused(settled(lambda: count(later)), 412, "2 shards")
 
 
 def test_a_listing_is_read_past_its_first_page(cluster):
