@@ -13,7 +13,7 @@
 //! | traverse, prune | traversal blocks: graph neighbours and a pruning hint | the caller |
 //! | refine | whole vectors | the caller |
 //!
-//! This crate does no I/O and holds no keys. The caller stores what [`build`] makes (see
+//! This crate does no I/O and holds no keys. The caller stores what [`build()`] makes (see
 //! [`mod@format`]), and fetches what each [`Step`] names. [`merge`] updates an index.
 //!
 //! ```

@@ -100,12 +100,13 @@ class Cluster:
         self.wait_until_spread(proxy, shards)
         return proxy
 
-    def node(self, *flags: str, **variables: str) -> Listener:
-        """One that is not started."""
+    def node(self, *flags: str, etcd: str = "", **variables: str) -> Listener:
+        """One that is not started, and reaches etcd at its usual URL or at these."""
         name = f"node-{len(self.nodes)}"
         arguments = [
             *("serve", "--tee", "simulated", "--sim-host-data", self.owner),
-            *("--store", f"s3://{self.store.bucket}/{self.prefix}", "--etcd", self.etcd.url),
+            *("--store", f"s3://{self.store.bucket}/{self.prefix}"),
+            *("--etcd", etcd or self.etcd.url),
             *("--volume", f"{name}.volume", *self.node_flags, *flags),
         ]
         return Listener(name, arguments, self.folder, self.store.environment | variables)

@@ -1,6 +1,7 @@
 """The host's place before the object store: it sees each request, and can delay or change one."""
 
 import http.client
+import ssl
 import threading
 from collections.abc import Callable
 from contextlib import closing
@@ -23,7 +24,7 @@ class Exchange:
 class StoreRelay:
     """`meddle` gets each request before the store does."""
 
-    def __init__(self, store: SeaweedFs) -> None:
+    def __init__(self, store: SeaweedFs, tls: ssl.SSLContext | None = None) -> None:
         self.exchanges: list[Exchange] = []
         self.meddle: Callable[[Exchange], None] = lambda _: None
         relay, store_address = self, store.url.removeprefix("http://")
@@ -62,7 +63,9 @@ class StoreRelay:
                 """Nodes are killed with connections open."""
 
         self._server = Server(("127.0.0.1", free_port()), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()

@@ -218,10 +218,15 @@ def _request(
 
 
 class Etcd(Process):
-    """One member. Its ports and data stay the same across restarts."""
+    """One member. Its ports and data stay the same across restarts.
 
-    def __init__(self, folder: Path) -> None:
+    With `tls`, it also serves `secure_url` with `server.pem` in its folder, to the clients that
+    `authority.pem` there has certified.
+    """
+
+    def __init__(self, folder: Path, tls: bool = False) -> None:
         self.url = f"http://{_HOST}:{free_port()}"
+        self.secure_url = f"https://{_HOST}:{free_port()}"
         peer = f"http://{_HOST}:{free_port()}"
         flags = {
             "data-dir": "etcd-data",
@@ -234,6 +239,14 @@ class Etcd(Process):
             "heartbeat-interval": 10,
             "election-timeout": 100,
         }
+        if tls:
+            flags |= {
+                "listen-client-urls": f"{self.url},{self.secure_url}",
+                "cert-file": "server.pem",
+                "key-file": "server.pem",
+                "trusted-ca-file": "authority.pem",
+                "client-cert-auth": "true",
+            }
         command = [str(program("etcd")), *(f"--{k}={v}" for k, v in flags.items())]
         super().__init__("etcd", command, folder)
 

@@ -167,9 +167,12 @@ fn version(tag: Option<String>) -> Result<String, BucketError> {
 }
 
 fn failure(error: Error) -> BucketError {
-    let cause = printable(&String::from_iter(
-        error.to_string().chars().take(CAUSE_CHARS_MAX),
-    ));
+    // The library's text leaves out why a connection failed, such as a certificate that is not trusted.
+    let (mut text, root) = (error.to_string(), anyhow::Chain::new(&error).next_back());
+    if let Some(root) = (root.map(ToString::to_string)).filter(|root| !text.contains(root)) {
+        text = format!("{root}: {text}");
+    }
+    let cause = printable(&String::from_iter(text.chars().take(CAUSE_CHARS_MAX)));
     match error {
         Error::AlreadyExists { .. } | Error::Precondition { .. } => BucketError::Condition,
         Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => {
