@@ -237,7 +237,8 @@ class EncryptingProxy:
     def __enter__(self):
         arguments = "proxy", *self.daemon.upstream(), "--backend", self.backend
         self.process, self.port = self.daemon.sottovec.listen(0, *arguments)
-        self.access = self.daemon.access | {"url": f"http://127.0.0.1:{self.port}"}
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.access = self.daemon.access | {"url": self.url}
         return self
 
     def __exit__(self, *_):
