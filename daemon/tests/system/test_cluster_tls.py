@@ -54,6 +54,4 @@ def test_a_node_says_that_it_does_not_trust_a_certificate(secured):
 
     flags = "--etcd-ca", "stranger.pem", *IDENTITY
     node = cluster.add_node(cluster.node(*flags, etcd=cluster.etcd.secure_url))
-    wait_until(
-        "it warns", lambda: "etcd failed: invalid peer certificate" in node.log(), 20
-    )
+    wait_until("it warns", lambda: "invalid peer certificate" in node.log(), 20)

@@ -3,6 +3,7 @@
 import json
 import os
 import statistics
+from itertools import product
 
 import pytest
 from harness import LIMITS
@@ -14,6 +15,13 @@ NAME = "random"
 SEED = os.environ.get("SOTTOVEC_TEST_SEED", "1")
 STEPS = int(os.environ.get("SOTTOVEC_TEST_STEPS", "200"))
 EVERYTHING = 1000
+# For each distance, the names of the dense vector and of the sparse ones.
+VECTOR_NAMES = {
+    "Cosine": ("", ["bm25"]),
+    "Dot": ("dense", []),
+    "Euclid": ("", []),
+    "Manhattan": ("dense", ["bm25", "splade"]),
+}
 
 
 def close(expected):
@@ -258,20 +266,13 @@ def assert_same_vectors(found, expected):
 
 @pytest.mark.filterwarnings("ignore:Local mode performs exact")
 @pytest.mark.parametrize(
-    ("distance", "vector_name", "sparse_names"),
-    [
-        ("Cosine", "", ["bm25"]),
-        ("Dot", "dense", []),
-        ("Euclid", "", []),
-        ("Manhattan", "dense", ["bm25", "splade"]),
-    ],
-    ids=["Cosine", "Dot", "Euclid", "Manhattan"],
+    ("daemon", "distance"),
+    # Shards' hits are merged by rising or by falling score, so a cluster gets one of each.
+    [*product(LIMITS, VECTOR_NAMES), ("sharded", "Cosine"), ("sharded", "Manhattan")],
+    indirect=["daemon"],
 )
-@pytest.mark.parametrize("daemon", [*LIMITS, "sharded"], indirect=True)
-def test_random_requests_get_local_modes_answers(
-    daemon, distance, vector_name, sparse_names
-):
-    both = Comparison(daemon, distance, vector_name, sparse_names)
+def test_random_requests_get_local_modes_answers(daemon, distance):
+    both = Comparison(daemon, distance, *VECTOR_NAMES[distance])
     weights = {
         both.upsert: 12,
         both.delete: 3,
