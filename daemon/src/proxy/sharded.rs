@@ -227,6 +227,12 @@ fn all<T>(outcomes: Vec<Result<T, Refusal>>) -> Result<Vec<T>, Refusal> {
     }
 }
 
+/// The same for a change that a shard refuses with `done` if it has been made already.
+fn all_done(mut outcomes: Vec<Result<Bytes, Refusal>>, done: StatusCode) -> Result<(), Refusal> {
+    outcomes.retain(|outcome| !matches!(outcome, Err(refusal) if refusal.status == done));
+    all(outcomes).map(drop)
+}
+
 /// What is in Qdrant's envelope.
 fn result<'a, T: Deserialize<'a>>(reply: &'a [u8]) -> Result<T, Refusal> {
     #[derive(Deserialize)]

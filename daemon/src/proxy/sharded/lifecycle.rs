@@ -9,7 +9,7 @@ use serde_json::Value;
 use sottovec_collection::{Settings, rules};
 
 use super::directory::{Entry, entry_path, part_prefix};
-use super::{Call, Caller, all, no_ciphertext, result};
+use super::{Call, Caller, all, all_done, no_ciphertext, result};
 use crate::cluster::Effect;
 use crate::proxy::BackendChoice;
 use crate::routes::qdrant::create_request;
@@ -38,14 +38,9 @@ impl Caller {
         );
         let draft = self.draft(name, &settings, parts).await?;
         let call = Call::new(Method::PUT, draft.entry.path(""), body, Effect::Repeatable);
-        let mut outcomes = self.ask_each(draft.entry.on_every_shard(&call)).await;
+        let outcomes = self.ask_each(draft.entry.on_every_shard(&call)).await;
         // Only an earlier attempt of this same request can have taken a part's name.
-        outcomes.retain(|outcome| {
-            !outcome
-                .as_ref()
-                .is_err_and(|r| r.status == StatusCode::CONFLICT)
-        });
-        all(outcomes)?;
+        all_done(outcomes, StatusCode::CONFLICT)?;
         draft.publish().await
     }
 

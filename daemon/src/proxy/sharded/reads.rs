@@ -43,6 +43,16 @@ pub(super) struct Filtered<'a> {
     pub(super) filter: Option<&'a RawValue>,
 }
 
+impl<'a> Filtered<'a> {
+    /// Reads the request's body again only if that has a filter.
+    pub(super) fn of(body: &'a [u8], has_filter: bool) -> Result<Self, Refusal> {
+        match has_filter {
+            true => serde_json::from_slice(body).map_err(|_| Refusal::bug()),
+            false => Ok(Self::default()),
+        }
+    }
+}
+
 /// A point in a shard's reply.
 #[derive(Deserialize)]
 pub(super) struct Shown<'a> {
@@ -161,10 +171,7 @@ impl Collection<'_> {
         let request = Request {
             limit: scroll.limit,
             offset: scroll.offset.map(Id),
-            filter: match scroll.filter {
-                Some(_) => serde_json::from_slice(body).map_err(|_| Refusal::bug())?,
-                None => Filtered::default(),
-            },
+            filter: Filtered::of(body, scroll.filter.is_some())?,
             wanted: Wanted::of(&parts),
         };
         let replies = self.ask_all(self.read("/points/scroll", &request)).await?;

@@ -61,10 +61,7 @@ impl Collection<'_> {
         let search = work(body.len(), || {
             query_request::one(body, route, &self.entry.names)
         })?;
-        let filter = match search.query.filter {
-            Some(_) => serde_json::from_slice(body).map_err(|_| Refusal::bug())?,
-            None => Filtered::default(),
-        };
+        let filter = Filtered::of(body, search.query.filter.is_some())?;
         let found = self.search(vec![search], vec![filter]).await?.remove(0);
         Ok(work(found.bytes(), || {
             stopwatch.success(&Hits::new(route, found))

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use sottovec_client::wire::TENANTS_PATH;
 use sottovec_collection::ApiKey;
 
-use super::{Call, Caller, all, result};
+use super::{Call, Caller, all, all_done, result};
 use crate::cluster::Effect;
 use crate::routes::reply::Refusal;
 use crate::routes::{api_key, parse_new_key};
@@ -43,13 +43,7 @@ impl Caller {
 
     pub(super) async fn remove_tenant(&self, path: &str) -> Result<(), Refusal> {
         let call = Call::delete(path);
-        let mut outcomes = self.ask_from(1, &call).await?;
-        outcomes.retain(|outcome| {
-            !outcome
-                .as_ref()
-                .is_err_and(|r| r.status == StatusCode::NOT_FOUND)
-        });
-        all(outcomes)?;
+        all_done(self.ask_from(1, &call).await?, StatusCode::NOT_FOUND)?;
         self.ask(0, &call).await.map(drop)
     }
 
